@@ -80,3 +80,12 @@ def test_the_sanitizer_names_faults_that_leave_the_answer_right(experiment, rows
     assert "kernels.cu:4" in rows.message["reads_too_far"]
     assert "Race reported" in rows.message["races"]
     assert rows.warning["right"] == ""
+
+
+@pytest.mark.gpu
+def test_under_the_sanitizer_no_subtle_fault_gets_a_time(rows_of):
+    rows = rows_of(EXAMPLES / "subtle_faults", "device=cuda", "sanitize=true")
+    # The compiler drops these two stray reads, whose values are unused, so no GPU makes them.
+    harmless = {"reads_before_start", "vector_reads_past_end"}
+    assert set(rows.index[rows.time_us.notna()]) == {"right", *harmless}
+    assert "__syncwarp" in rows.message["trusts_lockstep"]
