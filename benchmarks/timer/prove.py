@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import pandas as pd
@@ -27,6 +28,7 @@ HERE = Path(__file__).parent
 TWIN_SIZES = [2**18, 2**20, 2**22, 2**24, 2**27]
 COLD_PEERS = ("do_bench", "NVBench")
 COPIES_CAP_BYTES = 4 << 30
+SPEED_TURNS = 3
 
 # What was measured, and whether it meets its target (None: it has none).
 Lines = Iterator[tuple[str, bool | None]]
@@ -100,17 +102,19 @@ class Studies:
         for name, found in self.python_timers.items():
             yield f"{name}: {found['wall_ms']:.0f} ms a variant", None
         study = ("params.study=scale", f"params.n={listed(TWIN_SIZES)}")
-        # The first run only fills the caches.
-        _, (few, few_s), (many, many_s) = (
-            self.ours(f"speed{number}", *study, f"params.row={listed(range(rows))}")
-            for number, rows in enumerate((1, 1, 61))
-        )
-        ours_ms = 1e3 * (many_s - few_s) / (len(many) - len(few))
+        self.ours("speed_caches", *study)
+        # Start-up varies by tenths of a second, which is a millisecond on each added variant.
+        costs_ms = []
+        for turn in range(SPEED_TURNS):
+            (few, few_s), (many, many_s) = (
+                self.ours(f"speed{turn}_{rows}", *study, f"params.row={listed(range(rows))}")
+                for rows in (1, 61)
+            )
+            costs_ms.append(1e3 * (many_s - few_s) / (len(many) - len(few)))
+        ours_ms = median(costs_ms)
         share = ours_ms / self.python_timers["do_bench"]["wall_ms"]
-        yield (
-            f"gpubench: {ours_ms:.1f} ms a variant, checked: {share:.2f} of do_bench",
-            share <= 0.2,
-        )
+        yield f"gpubench: each turn gave {figures(costs_ms)} ms a variant, checked", None
+        yield f"gpubench: their median, {ours_ms:.1f} ms, is {share:.2f} of do_bench", share <= 0.2
 
     def power(self) -> Lines:
         repeats = f"params.repeat={listed(range(100))}"
