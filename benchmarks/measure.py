@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
+from itertools import product
 from statistics import median
 from typing import Any
 
@@ -63,12 +64,19 @@ def twins(pairs: int) -> None:
 
 
 def closure() -> None:
-    for size_mib in (1, 4, 16, 64):
-        x = torch.randn(size_mib << 18, device="cuda")
-        held, rotated = rows(partial(double, x)).iloc[0], rows(double, x).iloc[0]
+    works: dict[str, Callable[..., object]] = {
+        "2 * x": lambda x, y: 2 * x,
+        "x + y": lambda x, y: x + y,
+        "sum": lambda x, y: x.sum(1),
+        "softmax": lambda x, y: x.softmax(1),
+    }
+    for (name, work), size_mib in product(works.items(), (1, 4, 16, 64)):
+        x, y = (torch.randn(size_mib << 8, 1024, device="cuda") for _ in "xy")
+        held, rotated = rows(partial(work, x, y)).iloc[0], rows(work, (x, y)).iloc[0]
+        gap_us = held.time_us - rotated.time_us
         print(
-            f"{size_mib} MiB: closure {held.time_us:.2f} µs ({held.method}), "
-            f"rotating copies {rotated.time_us:.2f} µs"
+            f"{name:8}{size_mib:3} MiB: rotating copies {rotated.time_us:6.2f} µs, closure "
+            f"{gap_us:+.2f} µs or {gap_us / rotated.time_us:+.0%} ({held.method})"
         )
 
 

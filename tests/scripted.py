@@ -143,7 +143,7 @@ class Stopwatch:
     def join_streams(self):
         """Nor has it streams."""
 
-    def read(self, launch, cache, hold_us):
+    def read(self, launch, cache):
         cost_us = cost_of(launch)
         took_us = BRACKET_US + cost_us * (3 if cost_us == SLOWER_ALONE else 1)
         return Reading(took_us, took_us, starved=False)

@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from gpubench.devices.arrays import Array, as_bytes
+from gpubench.devices.arrays import Array, as_bytes, mismatches
 from gpubench.devices.protocol import Device
 from gpubench.errors import Failure
 from gpubench.model import Status, place_of
@@ -105,8 +105,9 @@ class GuardedArray:
             return
         span = self._span(copy)
         for side, start in (("past the end", self._size_bytes), ("before the start", -GUARD_BYTES)):
-            band = span[self._guard_bytes + start :][: self._guard_bytes]
-            changed_bytes, offset = self._device.mismatches(byte, band)
+            # So few bytes are sooner fetched than compared where they lie.
+            band = self._device.to_host(span[self._guard_bytes + start :][: self._guard_bytes])
+            changed_bytes, offset = mismatches(byte, band)
             if changed_bytes:
                 index = (start + offset) // self._dtype.itemsize
                 raise Failure(

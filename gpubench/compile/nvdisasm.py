@@ -10,8 +10,9 @@ import subprocess
 import tempfile
 import threading
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, islice
 from pathlib import Path
 
 from gpubench.compile import cache, nvrtc, toolkit
@@ -22,13 +23,26 @@ _BASE = 0x7A00_0000_0000
 _ADDRESS = re.compile(r"0x7a[0-9a-f]{10}\b")
 _LINE = re.compile(r"/\*([0-9a-f]+)\*/([^;\n]*);")
 _LOCK = threading.Lock()
+# So many take nvdisasm about as long to read as it takes to start.
+_KERNELS_A_RUN = 32
 
 
-def listing_of(kernel: Kernel, along: Iterable[Kernel]) -> str:
+def listing_of(kernel: Kernel, along: Iterable[Kernel], later: Iterable[Kernel]) -> str:
+    def unread(kernels: Iterable[Kernel]) -> Iterator[Kernel]:
+        for each in kernels:
+            if _arch(each) == _arch(kernel) and (entry := _entry(each)) not in seen:
+                seen.add(entry)
+                if not _saved(each):
+                    yield each
+
+    seen: set[Path] = set()
     with _LOCK:
         if not (listing := _saved(kernel)):
-            others = [k for k in along if _arch(k) == _arch(kernel) and not _saved(k)]
-            _save([kernel, *others])
+            needed = list(unread([kernel, *along]))
+            needed += islice(unread(later), -len(needed) % _KERNELS_A_RUN)
+            starts = range(0, len(needed), _KERNELS_A_RUN)
+            with ThreadPoolExecutor() as threads:
+                list(threads.map(_save, (needed[at : at + _KERNELS_A_RUN] for at in starts)))
     return listing or _saved(kernel)
 
 

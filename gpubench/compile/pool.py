@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from itertools import chain
 from multiprocessing.connection import Connection
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -25,9 +24,12 @@ _Step = Callable[[Build, str], Any]
 
 
 class CompilePool:
-    """One thread for each core, first come first served. Each starts its process on first need."""
+    """One thread for each core, first come first served. Each starts its process on first need.
 
-    def __init__(self, arch: str, timeout_s: float) -> None:
+    If `many` builds are expected, all start as soon as one is not in the cache.
+    """
+
+    def __init__(self, arch: str, timeout_s: float, many: bool = False) -> None:
         # Once here, rather than by all the threads at the same time.
         fingerprint()
         # The kernels' files must last as long as the job that has this pool.
@@ -37,7 +39,9 @@ class CompilePool:
         self._scratch = self._held.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
         self._arch = arch
         self._timeout_s = timeout_s
-        self._threads = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_PROCESSES))
+        count = min(len(os.sched_getaffinity(0)), _MAX_PROCESSES)
+        self._threads = ThreadPoolExecutor(count)
+        self._early_starts = count - 1 if many else 0
         self._futures: dict[Build, Future[Kernel]] = {}
         # By thread: its process, and that process's id once it is ready.
         self._children: dict[int, Child] = {}
@@ -78,16 +82,20 @@ class CompilePool:
         return future.result()
 
     def disassemble(self, kernel: Kernel, along: Iterable[Kernel] = ()) -> str:
-        """The kernel's listing. Those of `along` and of all finished builds are made with it."""
+        """The kernel's listing. Those of `along` and of other finished builds are made with it."""
         with self._lock:
             futures = list(self._futures.values())
         finished = (future for future in futures if future.done() and not future.cancelled())
         compiled = (future.result() for future in finished if not future.exception())
-        return sass.disassemble(kernel, chain(along, compiled))
+        return sass.disassemble(kernel, along, compiled)
 
     def _compile(self, build: Build, cached: _Step, make: _Step) -> Any:
         if found := cached(build, self._arch):
             return found
+        with self._lock:
+            while self._early_starts and not self._closed:
+                self._early_starts -= 1
+                self._threads.submit(self._child)
         try:
             child = self._child()
             child.send((make, build, self._arch))
@@ -120,6 +128,8 @@ class CompilePool:
 
 
 def _serve(connection: Connection) -> None:
+    # The worker must not wait for a core while it has the card.
+    os.nice(5)
     fingerprint()
     connection.send(os.getpid())
     while True:

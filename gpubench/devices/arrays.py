@@ -24,6 +24,7 @@ def as_bits(array: Array) -> Array:
     return array.view(f"u{array.itemsize}")
 
 
+@cache
 def is_float(dtype: np.dtype) -> bool:
     return dtype.name.startswith(("float", "bfloat")) and dtype.itemsize <= 8
 

@@ -87,6 +87,8 @@ class Sample:
     before: Action = lambda: None
     # A wait just before the clock starts.
     delay_us: float = 0
+    # How much of a cold L2 is to hold writes that have yet to reach memory.
+    dirty_share: float = 0
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ class Stopwatch(Hashable, Protocol):
     def join_streams(self) -> None:
         """Makes our stream wait for all that any stream has queued."""
 
-    def read(self, launch: Action, cache: CacheMode, hold_us: float) -> Reading:
+    def read(self, launch: Action, cache: CacheMode) -> Reading:
         """Holds every stream while the host queues the launch, evicts if cold, and times it."""
 
     def evict(self) -> None:

@@ -55,6 +55,12 @@ class _Bound(BoundFunction):
         self._given[call] = _identities(call)
         return call
 
+    def warm_up(self) -> None:
+        super().warm_up()
+        # What is not checked takes room too.
+        named, _ = outputs_of(*cast(Invocation, self.launcher(0)).outcome)
+        self.returned_bytes = sum(getattr(it, "nbytes", 0) for it in named.values())
+
     def returned(self, copy: int) -> dict[str, Array]:
         call = cast(Invocation, self.launcher(copy)).function
         before, now = self._given[call], _identities(call)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from itertools import islice
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,6 +19,7 @@ from gpubench.compile.pool import CompilePool
 from gpubench.config.job import Job
 from gpubench.devices.host.library import prefetch
 from gpubench.errors import Failure
+from gpubench.jobs.batches import SMALL_PROBLEM_ROWS
 from gpubench.jobs.problem import Problem
 from gpubench.model import Build, DeviceInfo, Kernel, Row, Status
 from gpubench.variants.variant import Compiled, Configuration
@@ -36,7 +38,8 @@ _Code = tuple[Build, str, str]
 class Builds:
     def __init__(self, job: Job, device: DeviceInfo) -> None:
         self._job, self._on_host = job, device.kind == "host"
-        self._pool = CompilePool(device.arch, job.settings.timeout_s)
+        points = prod(map(len, job.experiment.params.values()))
+        self._pool = CompilePool(device.arch, job.settings.timeout_s, points > SMALL_PROBLEM_ROWS)
         cores = len(os.sched_getaffinity(0))
         self._builders, self._helpers = ThreadPoolExecutor(cores), ThreadPoolExecutor(cores)
         self._compiled: dict[tuple[type, Build], Future[Compiled]] = {}

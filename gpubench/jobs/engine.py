@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from math import inf
 from pathlib import Path
-from threading import Thread
 from typing import TYPE_CHECKING
 
 from gpubench.compile.source.program import local_files
@@ -24,6 +24,7 @@ from gpubench.jobs.problem import Problem
 from gpubench.jobs.rows import Tabulator
 from gpubench.jobs.ruled_out import excused, unexcused
 from gpubench.model import FAILURES, Card, Row, Status
+from gpubench.report.terminal.progress import Progress
 from gpubench.report.words import say
 from gpubench.store.writer import RunWriter
 from gpubench.timing.schedule import STAGES
@@ -39,6 +40,10 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
     check_size(job.experiment)
     with ExitStack() as stack:
         card = stack.enter_context(lease(job.settings.device, card, say))
+        # Slow imports happen on the side, while this thread waits for others.
+        imports = ThreadPoolExecutor(1)
+        stack.callback(imports.shutdown, cancel_futures=True)
+        statistics = imports.submit(lambda: card.info.kind == "cuda" and t_quantile(STAGES[0]))
         # NVIDIA's tools come first, and may need all of the card's memory, or its only context.
         tools_first = job.settings.sanitize or job.settings.profile
         worker = stack.enter_context(Worker(card, lazy=tools_first))
@@ -48,14 +53,16 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
         keys = [problem.key for problem in problems]
         with RunWriter(folder, job, card, _sources(problems), keys, resume) as writer:
             engine = Engine(job, card, problems, builds, worker, writer, cpu_check)
-            # These are slow to import, and by now the worker and the compilers are busy.
-            from gpubench.report.build import write_report
-            from gpubench.store.run import load
-
-            Thread(target=_warm_up, args=[card]).start()
+            # Two threads must not import SciPy at once.
+            statistics.result()
+            report = imports.submit(_warm_up)
             engine.run()
             cpu_check.finish(writer)
+            report.result()
             writer.finish()
+    from gpubench.report.build import write_report
+    from gpubench.store.run import load
+
     if len(worker.case_errors) == len(problems) > 0:
         write_report(folder, analyse=False)
         raise InputError(worker.case_errors[keys[0]])
@@ -93,8 +100,6 @@ class Engine:
         writer.note(notes=self._inspection.notes)
 
     def run(self) -> None:
-        from gpubench.report.terminal.progress import Progress
-
         search_s = self._job.settings.search_s
         # A search's work is counted in seconds, and any other in rows.
         work = {
@@ -183,9 +188,7 @@ def _sources(problems: Sequence[Problem]) -> dict[Path, set[Path]]:
     return files
 
 
-def _warm_up(card: Card) -> None:
+def _warm_up() -> None:
     from gpubench.report.build import warm_up
 
-    if card.info.kind == "cuda":
-        t_quantile(STAGES[0])
     warm_up()

@@ -1,15 +1,18 @@
 """Failures, rows left untimed and warnings, grouped so that thousands of rows stay short."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
-
-from pandas import DataFrame
+from typing import TYPE_CHECKING, Any
 
 from gpubench.model import FAILURES, Row, Status
 from gpubench.report.results import grouped, point
 from gpubench.report.words import count, listing, shorten
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)

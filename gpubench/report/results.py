@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpubench.model import Point, Row, Status
 from gpubench.report.words import count, dotted, number
 from gpubench.store.columns import PARAM_PREFIX, point_of
-from gpubench.store.run import Run
-from gpubench.store.tables import records
 from gpubench.timing.statistics import Interval, fair, unpaired, verdict
+
+if TYPE_CHECKING:
+    from gpubench.store.run import Run
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -106,6 +107,9 @@ class Results:
     """What the terminal, the answer and the page all need to know about one job."""
 
     def __init__(self, run: Run) -> None:
+        # A job shows its progress with this module, long before pandas has loaded.
+        from gpubench.store.tables import records
+
         self.run = run
         self.manifest: dict[str, Any] = run.manifest
         self.rows = records(run.results)

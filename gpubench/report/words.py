@@ -7,6 +7,8 @@ from math import floor, isfinite, log10
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+# Of what is written to a terminal.
+WIDTH = 100
 
 # Control characters could move a terminal's cursor, and are not allowed in SVG.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -39,12 +40,14 @@ def from_journal(entries: Iterable[Entry], params: Iterable[str]) -> Tables:
 
 
 def _from_lists(columns: Mapping[str, list[Any]], dtypes: Mapping[str, str]) -> pd.DataFrame:
-    """As `_typed`, in a third of the time, which counts in a short `measure`."""
+    """As `_typed`, in a tenth of the time, which counts in a short `measure`."""
+    real = {name: pd.Series([], dtype=name).dtype for name in set(dtypes.values())}
 
-    def typed(name: str, values: list[Any]) -> pd.Series:
+    def typed(name: str, values: list[Any]) -> Any:
         if not (dtype := dtypes.get(name)):
             return _column(name, pd.Series(values, dtype=object), None)
-        return pd.Series([_EMPTY.get(dtype) if it is None else it for it in values], dtype=dtype)
+        make: Any = np.array if isinstance(real[dtype], np.dtype) else pd.array
+        return make([_EMPTY.get(dtype) if it is None else it for it in values], real[dtype])
 
     return pd.DataFrame({name: typed(name, it) for name, it in columns.items()}, copy=False)
 

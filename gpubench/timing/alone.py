@@ -20,10 +20,14 @@ from gpubench.timing.workload import Workload
 _FIRST, _SECOND = range(1), range(1, 2)
 # A suspicion must come up so many times in a row.
 TRIES = 3
-_HOLDS_US = (100, 500, 2500, 12_500)
-# For a launch that cannot be repeated.
-_ONLY_HOLD_US = 5000
 _THREAD_WAIT_S = 0.02
+
+
+class Suspicion(Failure):
+    """A finding that rests on times, so that a disturbed card can give it too."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Status.INVALID, message)
 
 
 @dataclass(frozen=True)
@@ -96,11 +100,10 @@ class Alone:
             allowance = _OTHER_STREAM_STARVED if usual.starved else _OTHER_STREAM
             if not self._exceeds(usual.own_us + late_us, usual.own_us, allowance):
                 return
-        raise Failure(
-            Status.INVALID,
+        raise Suspicion(
             f"it leaves work on another stream, which ends {late_us:.3g} µs after the current "
             "stream's and would not be timed. Launch on the current stream, or synchronise the two "
-            "with events before and after the work.",
+            "with events before and after the work."
         )
 
     def _acts_after_returning(self, workload: Workload) -> bool:
@@ -122,7 +125,7 @@ class Alone:
     def remembered(self, fresh: Workload) -> str:
         """An objection, if its first launch on data that it has never seen is the slowest."""
         _afresh(fresh, _FIRST)
-        first = self._watch.read(fresh.launcher(0), "cold", _ONLY_HOLD_US)
+        first = self._watch.read(fresh.launcher(0), "cold")
         later = _read(self._watch, lambda: _afresh(fresh, _FIRST), fresh.launcher(0), "cold", 3)
         later_us = median(each.all_streams_us for each in later)
         limits = [(later_us, _NEW_SET_UP_STARVED if first.starved else _FIRST_LAUNCH)]
@@ -130,7 +133,7 @@ class Alone:
             # The host's time is in the figures, so a new set-up on data now seen is the control.
             launch = fresh.launcher(1)
             _afresh(fresh, _SECOND)
-            control = self._watch.read(launch, "cold", _ONLY_HOLD_US)
+            control = self._watch.read(launch, "cold")
             limits.append((control.all_streams_us, _FIRST_LAUNCH_STARVED))
         if not any(self._exceeds(first.all_streams_us, *limit) for limit in limits):
             return ""
@@ -176,7 +179,8 @@ class Alone:
 
 def _is_harmless(thread: threading.Thread) -> bool:
     """Those of progress bars and notebooks launch nothing."""
-    library = type(thread).__module__.partition(".")[0]
+    origin = getattr(thread, "_target", None) or type(thread)
+    library = str(getattr(origin, "__module__", "")).partition(".")[0]
     ours = thread is threading.current_thread()
     return ours or library in ("rich", "tqdm", "ipykernel", "IPython")
 
@@ -189,14 +193,14 @@ def _afresh(workload: Workload, copies: range) -> None:
 def _read(
     watch: Stopwatch, before: Callable[[], object], launch: Action, cache: CacheMode, count: int
 ) -> list[Reading]:
-    """The stream is held ever longer, until the host has the launch queued in time."""
+    """The host may be late once, as when it loads a module."""
     readings: list[Reading] = []
-    holds_us = list(_HOLDS_US)
+    forgiven = False
     while len(readings) < count:
         before()
-        reading = watch.read(launch, cache, holds_us[0])
-        if reading.starved and holds_us[1:]:
-            del holds_us[0]
+        reading = watch.read(launch, cache)
+        if reading.starved and not forgiven:
+            forgiven = True
         else:
             readings.append(reading)
     return readings

@@ -47,6 +47,16 @@ def places(launches: int) -> int:
     return int(np.clip(STAGES[-1] // launches, 2, STAGES[0]))
 
 
+def dirty_share(written_bytes: int, l2_bytes: int) -> float:
+    """How much of L2 a lone launch should find dirty, so that it pays for its writes.
+
+    In a series, each launch flushes what the one before wrote. Alone after a clean eviction, it
+    would flush nothing and leave its own writes behind. It is taken to read as much as it writes,
+    and a small one to have time to spare, in which memory could move a quarter of L2.
+    """
+    return written_bytes / (2 * written_bytes + l2_bytes / 4) if written_bytes else 0
+
+
 def rounds_per_repetition(samples_us: Sequence[float]) -> int:
     """Three is the fewest whose median ignores an outlier."""
     return 1 if min(samples_us) > _SLOW_SAMPLE_US else 3

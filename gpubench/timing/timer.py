@@ -350,16 +350,18 @@ class Timer:
 
     def _time_us(self, order: Sequence[Measurement]) -> list[float]:
         ours = [each for each in order if not each.workload.own_clock]
-        samples = [
-            Sample(each.replay, partial(self._before_sample, each), delay_us(self._watch, self.rng))
-            for each in ours
-        ]
-        times_us, starved = self._watch.time_us(samples, self.cache)
+        times_us, starved = self._watch.time_us(list(map(self._sample_of, ours)), self.cache)
         for each, waited in zip(ours, starved, strict=True):
             if waited:
                 each.warnings.add(HOST_BOUND)
         own = iter(times_us)
         return [self._own_clock_us(e) if e.workload.own_clock else next(own) for e in order]
+
+    def _sample_of(self, each: Measurement) -> Sample:
+        written_bytes = each.workload.written_bytes if each.isolated else 0
+        dirty_share = schedule.dirty_share(written_bytes, self.device.info.l2_bytes)
+        before = partial(self._before_sample, each)
+        return Sample(each.replay, before, delay_us(self._watch, self.rng), dirty_share)
 
     def _before_sample(self, each: Measurement) -> None:
         each.workload.restore(each.copies)

@@ -52,6 +52,10 @@ class Workload(Protocol):
         """The size of the new arrays that one launch returns."""
 
     @property
+    def written_bytes(self) -> int:
+        """What one launch is known to write."""
+
+    @property
     def stateful(self) -> bool:
         """Whether it can reach memory beyond its buffers."""
 

@@ -87,12 +87,19 @@ class BoundVariant(ABC):
             for name, slot in self.arguments.arrays().items():
                 if slot.first is not None and not slot.consumed:
                     self._constants.inputs[id(values[name])] = values[name], name
-            if self.opaque:
+            # A function has no set-up of its own, so its later copies can change no setting.
+            watched = self.opaque and not (self.returns and self._actions)
+            if watched:
                 self._enter()
             self._actions[copy] = self.action(self._scalars | values)
-            if self.opaque:
+            if watched:
                 self._settings = self.device.settings()
         return self._actions[copy]
+
+    @property
+    def written_bytes(self) -> int:
+        outputs = self.arguments.outputs().values()
+        return max(self.returned_bytes, sum(slot.size_bytes for slot in outputs))
 
     @property
     def stateful(self) -> bool:

@@ -108,7 +108,8 @@ class BoundFunction(BoundVariant):
 
     def action(self, values: Mapping[str, Any]) -> Action:
         arrays = {name: self._as_made(name, values) for name in self.arguments.arrays()}
-        self.device.share_stream()
+        if not self._actions:
+            self.device.share_stream()
         return Invocation.of(self.caller({**values, **arrays}), arrays, self.device.stopwatch)
 
     def caller(self, values: Mapping[str, Any]) -> Callable[[], Any]:

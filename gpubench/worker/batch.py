@@ -13,9 +13,9 @@ from gpubench.check.dataset import Dataset
 from gpubench.devices.protocol import POWER_LIMIT, Device, Profiler
 from gpubench.errors import Failure, Skip
 from gpubench.model import Activity, Build, Kernel, Point, Row, Status, label
-from gpubench.timing.alone import TRIES, Alone
+from gpubench.timing.alone import TRIES, Alone, Suspicion
 from gpubench.timing.sustained import sustain, sustainable
-from gpubench.timing.timer import OUTGROWS_L2, Measurement, Timer
+from gpubench.timing.timer import NO_WORK, OUTGROWS_L2, Measurement, Timer
 from gpubench.usercode import describe
 from gpubench.variants.bound import BoundVariant, Materials
 from gpubench.variants.variant import Compiled, Configuration
@@ -136,7 +136,7 @@ class BatchRun:
             # Whatever it remembers, it now knows this data too.
             self._other = None
             del fresh
-        raise Failure(Status.INVALID, objection)
+        raise Suspicion(objection)
 
     def _make_data(self) -> None:
         self._data = self.data = self.data or self._dataset(self._seed)
@@ -256,8 +256,10 @@ class BatchRun:
         def conclude(row: int) -> None:
             self._announce(Activity("timing", row))
             each, bound = measured[row], self._bound[row]
+            if each.objection == NO_WORK:
+                raise Failure(Status.INVALID, NO_WORK)
             if each.objection:
-                raise Failure(Status.INVALID, each.objection)
+                raise Suspicion(each.objection)
             columns, remarks = described(bound, each, watch)
             warnings = sorted({*disturbances, *each.warnings, *remarks} - expected)
             self._conclude(row, Status.OK, "", warnings, each.columns(), **shared | columns)
@@ -305,6 +307,10 @@ class BatchRun:
             self._device.synchronize()
         except Failure as crash:
             return crash
+        if isinstance(error, Suspicion) and (watch := self._device.stopwatch):
+            doubts = set(watch.card_state().warnings) - {POWER_LIMIT}
+            blame = " Or the card is the cause." * bool(doubts)
+            return Failure(error.status, " ".join([error.message + blame, *sorted(doubts)]))
         if isinstance(error, Failure):
             return error
         if isinstance(error, Skip):

@@ -69,7 +69,7 @@ def test_cupy_and_numba_kernels(monkeypatch):
 
 
 def test_work_that_the_host_waits_for_elsewhere_is_not_left_out(torch):
-    side, x = torch.cuda.Stream(), torch.randn(1 << 26, device="cuda")
+    side, x = torch.cuda.Stream(), torch.randn(1 << 22, device="cuda")
 
     def elsewhere():
         with torch.cuda.stream(side):

@@ -35,5 +35,5 @@ def test_a_real_kernel_shows_the_table_the_answer_and_a_plot(device, tmp_path):
     assert "double_2" in printed
     assert "return x.nothing()" in printed
     (result,) = [it["content"]["data"] for it in shown if "data" in it["content"]]
-    assert "double" in result["text/plain"]
+    assert "double" in result["text/plain"], printed
     assert base64.b64decode(result["image/png"]).startswith(b"\x89PNG")

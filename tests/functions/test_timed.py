@@ -15,6 +15,8 @@ from gpubench import InputError
 from gpubench.check.guards import GuardedArray
 from gpubench.cli import main
 from gpubench.compile.kernel import compile_kernel
+from gpubench.devices.cuda.monitor import SHARED
+from gpubench.devices.protocol import CardState
 from gpubench.errors import Failure
 from gpubench.model import Build, Status
 from gpubench.timing.alone import Alone
@@ -219,3 +221,27 @@ def test_triton_kernels_bring_their_machine_code(monkeypatch, tmp_path):
     )
     run = gpubench.measure(lambda: CompiledKernel().launch_metadata())
     assert "STG" in run.sass(run.results.iloc[0])
+
+
+def test_a_contradiction_on_a_disturbed_card_may_be_the_cards_fault(monkeypatch):
+    monkeypatch.setattr(Alone, "contradicts", lambda *_: True)
+    assert rows_for(costing(40)).message["double"].endswith("does not repeat.")
+    shared = CardState(None, None, (SHARED,))
+    monkeypatch.setattr(scripted.Stopwatch, "card_state", lambda _: shared)
+    assert rows_for(costing(40)).message["double"].endswith(f"the card is the cause. {SHARED}")
+
+
+def test_a_lone_launch_finds_l2_as_dirty_as_a_series_would_leave_it(monkeypatch):
+    shares, time_us = [], scripted.Stopwatch.time_us
+
+    def watched(watch, samples, cache):
+        shares.extend(sample.dirty_share for sample in samples)
+        return time_us(watch, samples, cache)
+
+    monkeypatch.setattr(scripted.Stopwatch, "time_us", watched)
+    x = np.ones(scripted.card().info.l2_bytes // 8, np.uint8)
+    rows_for(lambda: costing(40)(x), ())
+    assert set(shares) == {0}
+    monkeypatch.setattr(Alone, "helps_the_next", lambda *_: True)
+    assert rows_for(lambda: costing(40)(x), ()).method["lambda"] == "alone"
+    assert set(shares) == {0, 0.25}

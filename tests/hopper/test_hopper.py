@@ -26,8 +26,9 @@ def test_clusters_are_fixed_or_given_at_launch(rows_of, device):
     clustered = rows.loc[["fixed", "at_launch"]]
     assert set(clustered.status[clustered.param_size < 16]) == {RAN[device]}
     assert set(clustered.status) <= {RAN[device], "skipped"}
-    assert rows.status["ragged"] == "invalid"
-    assert "no multiple of its cluster's 2" in rows.message["ragged"]
+    ragged = rows.loc[["ragged"]]
+    assert set(ragged.status) == {"invalid"}
+    assert "no multiple of its cluster's 2" in ragged.message.iloc[0]
 
 
 def test_mistakes_with_clusters_and_maps_are_named(experiment, rows_of):

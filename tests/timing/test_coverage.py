@@ -27,6 +27,7 @@ def timed(watch, costs_us, budget_s=60):
             opaque=False,
             returns=False,
             returned_bytes=0,
+            written_bytes=0,
             stateful=False,
             buffers=[],
             own_clock=None,

@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from operator import attrgetter
+from types import ModuleType
 from typing import Any
 
 import cupy
@@ -34,13 +35,16 @@ class Ambient:
         # What held before a variant's host code ran. None while none has.
         self._common: dict[str, Any] | None = None
         self._lines_kept = False
+        self._known = cache(lambda *state: list(self._find(*state)))
 
     def read(self) -> dict[str, Any]:
         values = {}
         for setting in self._settings():
-            # A card may lack a setting, and PyTorch hides one that its newer API has set.
-            with suppress(DriverError, RuntimeError):
+            try:
                 values[setting.name] = setting.get()
+            except (DriverError, RuntimeError):
+                # A card may lack a setting, and PyTorch hides one that its newer API has set.
+                continue
         return values
 
     def enter(self, own: dict[str, Any] | None, keeps_lines: bool) -> None:
@@ -61,7 +65,11 @@ class Ambient:
                 setting.set(value)
         self._common = None if own is None else common
 
-    def _settings(self) -> Iterator[_Setting]:
+    def _settings(self) -> list[_Setting]:
+        torch = sys.modules.get("torch")
+        return self._known(torch, bool(torch and torch.cuda.is_initialized()))
+
+    def _find(self, torch: ModuleType | None, on_card: bool) -> Iterator[_Setting]:
         for name in _LIMITS:
             limit = getattr(driver.CUlimit, name)
             get = partial(_value, driver.cuCtxGetLimit, limit)
@@ -69,21 +77,21 @@ class Ambient:
         get = partial(_value, driver.cuCtxGetCacheConfig)
         yield _Setting("cache config", get, driver.cuCtxSetCacheConfig)
         yield _Setting("window", self._window, self._set_window)
-        if torch := sys.modules.get("torch"):
+        if torch:
             get, put = torch.get_float32_matmul_precision, torch.set_float32_matmul_precision
             yield _Setting("matmul", get, put, "highest")
             yield _Setting("grad", torch.is_grad_enabled, torch.set_grad_enabled, True)
             for name, default in (("allow_tf32", True), ("benchmark", False)):
                 where = torch.backends.cudnn, name
                 yield _Setting(name, partial(getattr, *where), partial(setattr, *where), default)
-            if (cuda := torch.cuda).is_initialized():
-                yield _Setting(
-                    "stream", cuda.current_stream, cuda.set_stream, cuda.default_stream()
-                )
+            if on_card:
+                default = torch.cuda.default_stream()
+                get = partial(torch.cuda.current_stream, default.device_index)
+                yield _Setting("stream", get, torch.cuda.set_stream, default)
 
     def _window(self) -> tuple[Any, ...]:
         value = checked(driver.cuStreamGetAttribute(self._handle, _WINDOW))
-        return tuple(getattr(value.accessPolicyWindow, name) for name in _WINDOW_FIELDS)
+        return attrgetter(*_WINDOW_FIELDS)(value.accessPolicyWindow)
 
     def _set_window(self, fields: tuple[Any, ...]) -> None:
         value = driver.CUstreamAttrValue()

@@ -22,9 +22,8 @@ from gpubench.model import CacheMode, Card
 _COPY_BYTES = 1 << 30
 _COPY_SAMPLES = 9
 _PROBE_WAVES, _PROBE_SAMPLES, _PROBE_REST_S = 4, 5, 0.02
-# The hold is a bounded spin. One that waited for the host could deadlock with module loading.
-_FIRST_HOLD_US = 100
-_LONGEST_HOLD_US = 20_000
+# A hold is a bounded spin. One that only waited for the host could deadlock with module loading.
+_FIRST_HOLD_US, _READING_HOLD_US, _LONGEST_HOLD_US = 100, 10_000, 20_000
 _ATTEMPTS = 4
 # The first with events that span a context.
 _ALL_STREAMS_DRIVER = 12_050
@@ -42,6 +41,9 @@ class CudaStopwatch:
         self._context = checked(driver.cuCtxGetCurrent())
         self._marks = [cupy.cuda.Event() for _ in range(3)]
         self._joined = cupy.cuda.Event(disable_timing=True)
+        # In the host's memory, where a hold can watch it: the number of the last reading queued.
+        self._released = np.frombuffer(cupy.cuda.alloc_pinned_memory(8), np.uint64, 1)
+        self._released[0] = 0
         self._cycles_per_us = cupy.cuda.Device().attributes["ClockRate"] / 1e3
         self._sees_all_streams = runtime.driverGetVersion() >= _ALL_STREAMS_DRIVER
         self._info = card.info
@@ -95,9 +97,13 @@ class CudaStopwatch:
         cycles = np.uint64(time_us * self._cycles_per_us)
         return partial(self._tools.kernel("spin_cycles"), (1,), (1,), (cycles,))
 
-    def evict(self) -> None:
+    def evict(self, dirty_share: float = 0) -> None:
         vectors = self._evictor.nbytes // 16
-        self._tools.over("evict", vectors, self._evictor, np.uint64(vectors))
+        arguments = vectors, self._evictor, np.uint64(vectors)
+        if written := int(256 * dirty_share):
+            self._tools.over("evict_dirty", *arguments, np.uint32(written))
+        else:
+            self._tools.over("evict", *arguments)
 
     def time_us(
         self, samples: Sequence[Sample], cache: CacheMode
@@ -129,7 +135,7 @@ class CudaStopwatch:
             self._hold((_FIRST_HOLD_US + 1.5 * (queue_us or 0)) * 3**attempt)
         if sample.delay_us:
             self.spin(sample.delay_us)()
-        self._lead_in(cache)
+        self._lead_in(cache, sample.dirty_share)
         began = time.perf_counter()
         start.record(self._stream)
         if eager:
@@ -143,9 +149,10 @@ class CudaStopwatch:
         self._queue_us[replay] = min(took_us, queue_us or took_us)
         return not start.done
 
-    def read(self, launch: Action, cache: CacheMode, hold_us: float) -> Reading:
+    def read(self, launch: Action, cache: CacheMode) -> Reading:
         start, own, every = self._marks
-        self._hold(hold_us)
+        number = int(self._released[0]) + 1
+        self._hold(_READING_HOLD_US, number)
         self._lead_in(cache)
         start.record(self._stream)
         self._hold_others(start)
@@ -153,6 +160,7 @@ class CudaStopwatch:
         own.record(self._stream)
         self._record_all(every)
         starved = start.done
+        self._released[0] = number
         self._stream.synchronize()
         own_us, all_us = (cupy.cuda.get_elapsed_time(start, end) * 1e3 for end in (own, every))
         return Reading(own_us, all_us, starved)
@@ -166,13 +174,17 @@ class CudaStopwatch:
             # Plainer: the host's delay is in the time, so the reading counts as starved.
             runtime.deviceSynchronize()
 
-    def _hold(self, time_us: float) -> None:
-        time_ns = np.uint64(min(time_us, _LONGEST_HOLD_US) * 1e3)
-        self._tools.kernel("spin")((1,), (1,), (time_ns,))
+    def _hold(self, time_us: float, number: int = 0) -> None:
+        time_ns = min(time_us, _LONGEST_HOLD_US) * 1e3
+        arguments = map(np.uint64, (time_ns, self._released.ctypes.data, number))
+        self._tools.kernel("hold")((1,), (1,), tuple(arguments))
 
-    def _lead_in(self, cache: CacheMode) -> None:
+    def _lead_in(self, cache: CacheMode, dirty_share: float = 0) -> None:
         """The first event always follows a kernel, as it does when its cost is measured."""
-        (self.evict if cache == "cold" else self.empty_launch)()
+        if cache == "cold":
+            self.evict(dirty_share)
+        else:
+            self.empty_launch()
 
     def _hold_others(self, event: cupy.cuda.Event) -> None:
         if self._sees_all_streams:

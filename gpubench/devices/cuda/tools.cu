@@ -107,11 +107,26 @@ extern "C" __global__ void gpubench_evict(uint4* zeros, Count n) {
   if (any) zeros->x = 0;
 }
 
-extern "C" __global__ void gpubench_spin(Count ns) {
+// As gpubench_evict, but it writes so many of every 256 pieces, which are spread by a hash.
+extern "C" __global__ void gpubench_evict_dirty(uint4* zeros, Count n, unsigned written) {
+  unsigned any = 0;
+  EACH(i, n) {
+    if (unsigned(i / 256) * 0x9E3779B1u >> 24 < written) {
+      zeros[i] = uint4{};
+    } else {
+      const uint4 v = zeros[i];
+      any |= v.x | v.y | v.z | v.w;
+    }
+  }
+  if (any) zeros->x = 0;
+}
+
+// Blocks the stream for so long, or until the host releases this hold's number.
+extern "C" __global__ void gpubench_hold(Count ns, const volatile Count* released, Count number) {
   Count start, now;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
   do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  while (now - start < ns);
+  while (now - start < ns && !(number && *released == number));
 }
 
 // The global timer may tick only once a microsecond.

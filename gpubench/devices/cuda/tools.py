@@ -84,5 +84,9 @@ class Tools:
 
 
 def _described(array: cupy.ndarray) -> tuple[np.uint64, np.uint64, np.int32]:
-    name = array.dtype.name if is_float(array.dtype) else f"uint{8 * array.itemsize}"
-    return np.uint64(array.data.ptr), np.uint64(array.size), np.int32(_KINDS.index(name))
+    return np.uint64(array.data.ptr), np.uint64(array.size), _kind(array.dtype)
+
+
+@functools.cache
+def _kind(dtype: np.dtype) -> np.int32:
+    return np.int32(_KINDS.index(dtype.name if is_float(dtype) else f"uint{8 * dtype.itemsize}"))

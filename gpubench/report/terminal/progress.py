@@ -9,8 +9,7 @@ from rich.console import Console
 
 from gpubench.model import Row
 from gpubench.report.notices import failures
-from gpubench.report.terminal.show import WIDTH
-from gpubench.report.words import count, dotted, duration, printable, say, shorten
+from gpubench.report.words import WIDTH, count, dotted, duration, printable, say, shorten
 
 
 class Progress:

@@ -21,10 +21,9 @@ from gpubench.report.summary import (
     sweep_title,
 )
 from gpubench.report.terminal import table
-from gpubench.report.words import count, dotted, listing, printable, shorten
+from gpubench.report.words import WIDTH, count, dotted, listing, printable, shorten
 from gpubench.store.run import Run
 
-WIDTH = 100
 PAGE = "report.html"
 _MOST_ITEMS = 12
 _MOST_AFTER_OWN_ANSWER = 4
