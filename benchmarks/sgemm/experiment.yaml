@@ -12,7 +12,7 @@ params:
   pad: [0, 4]
   buffers: [1, 2]
 small:
-  n: 128
+  n: 256
 # Tiles divide the matrix. The sums fit in registers, and the tiles in static shared memory.
 # Each thread fetches a whole number of loads.
 where: >-

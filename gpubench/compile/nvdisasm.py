@@ -10,9 +10,9 @@ import subprocess
 import tempfile
 import threading
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate, islice
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import accumulate
 from pathlib import Path
 
 from gpubench.compile import cache, nvrtc, toolkit
@@ -25,25 +25,33 @@ _LINE = re.compile(r"/\*([0-9a-f]+)\*/([^;\n]*);")
 _LOCK = threading.Lock()
 # So many take nvdisasm about as long to read as it takes to start.
 _KERNELS_A_RUN = 32
+# By cache entry, those that are being made.
+_readers: dict[Path, Future[None]] = {}
 
 
-def listing_of(kernel: Kernel, along: Iterable[Kernel], later: Iterable[Kernel]) -> str:
-    def unread(kernels: Iterable[Kernel]) -> Iterator[Kernel]:
-        for each in kernels:
-            if _arch(each) == _arch(kernel) and (entry := _entry(each)) not in seen:
-                seen.add(entry)
-                if not _saved(each):
-                    yield each
-
-    seen: set[Path] = set()
+def listing_of(kernel: Kernel, along: Iterable[Kernel]) -> str:
+    """Starts on all that have no listing yet, and waits only for this one."""
+    alike = {_entry(it): it for it in (kernel, *along) if _arch(it) == _arch(kernel)}
+    threads = ThreadPoolExecutor()
     with _LOCK:
-        if not (listing := _saved(kernel)):
-            needed = list(unread([kernel, *along]))
-            needed += islice(unread(later), -len(needed) % _KERNELS_A_RUN)
-            starts = range(0, len(needed), _KERNELS_A_RUN)
-            with ThreadPoolExecutor() as threads:
-                list(threads.map(_save, (needed[at : at + _KERNELS_A_RUN] for at in starts)))
-    return listing or _saved(kernel)
+        unread = [entry for entry, it in alike.items() if entry not in _readers and not _saved(it)]
+        for start in range(0, len(unread), _KERNELS_A_RUN):
+            part = {entry: alike[entry] for entry in unread[start : start + _KERNELS_A_RUN]}
+            _readers.update(dict.fromkeys(part, threads.submit(_read, part)))
+        reader = _readers.get(_entry(kernel))
+    threads.shutdown(wait=False)
+    if reader:
+        reader.result()
+    return _saved(kernel)
+
+
+def _read(kernels: Mapping[Path, Kernel]) -> None:
+    try:
+        _save(list(kernels.values()))
+    finally:
+        with _LOCK:
+            for entry in kernels:
+                del _readers[entry]
 
 
 def _saved(kernel: Kernel) -> str:

@@ -20,6 +20,7 @@ from gpubench.model import Build, Kernel, Status
 
 # A container often sees far more cores than it may use, and every process must load NVRTC.
 _MAX_PROCESSES = 16
+_MOST_READ_AHEAD = 128
 _Step = Callable[[Build, str], Any]
 
 
@@ -43,6 +44,7 @@ class CompilePool:
         self._threads = ThreadPoolExecutor(count)
         self._early_starts = count - 1 if many else 0
         self._futures: dict[Build, Future[Kernel]] = {}
+        self._unread: dict[Future[Kernel], None] = {}
         # By thread: its process, and that process's id once it is ready.
         self._children: dict[int, Child] = {}
         self._pids: dict[int, int] = {}
@@ -71,6 +73,7 @@ class CompilePool:
                 self._futures[build] = self._threads.submit(
                     self._compile, build, cached_kernel, compile_kernel
                 )
+                self._unread[self._futures[build]] = None
             return self._futures[build]
 
     def __call__(self, build: Build) -> Kernel:
@@ -82,12 +85,13 @@ class CompilePool:
         return future.result()
 
     def disassemble(self, kernel: Kernel, along: Iterable[Kernel] = ()) -> str:
-        """The kernel's listing. Those of `along` and of other finished builds are made with it."""
+        """The kernel's listing. It also starts on those of `along`, and of finished builds."""
         with self._lock:
-            futures = list(self._futures.values())
-        finished = (future for future in futures if future.done() and not future.cancelled())
-        compiled = (future.result() for future in finished if not future.exception())
-        return sass.disassemble(kernel, along, compiled)
+            finished = [future for future in self._unread if future.done()][:_MOST_READ_AHEAD]
+            for future in finished:
+                del self._unread[future]
+        compiled = [it.result() for it in finished if not (it.cancelled() or it.exception())]
+        return sass.disassemble(kernel, [*along, *compiled])
 
     def _compile(self, build: Build, cached: _Step, make: _Step) -> Any:
         if found := cached(build, self._arch):

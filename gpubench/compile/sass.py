@@ -47,13 +47,12 @@ class _Instruction(NamedTuple):
         return next((int(size[1]) // 8 for size in sizes if size), 4)
 
 
-def disassemble(kernel: Kernel, along: Iterable[Kernel] = (), later: Iterable[Kernel] = ()) -> str:
+def disassemble(kernel: Kernel, along: Iterable[Kernel] = ()) -> str:
     """The listing of the kernel and of what it calls, or "" without nvdisasm.
 
-    Starting nvdisasm costs far more than a listing does, so it also reads all of `along`, and as
-    many of `later` as cost little more.
+    Starting nvdisasm costs far more than a listing does, so name in `along` those needed later.
     """
-    return listing_of(kernel, along, later)
+    return listing_of(kernel, along)
 
 
 def instructions(listing: str) -> list[str]:

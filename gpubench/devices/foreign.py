@@ -42,7 +42,8 @@ def kind_of(value: Any) -> Kind | None:
 
 
 def _library(value: Any) -> str:
-    return type(value).__module__.partition(".")[0]
+    # That of a Cython metaclass is no string.
+    return str(type(value).__module__).partition(".")[0]
 
 
 def refuse_unknown(value: Any, what: str) -> None:

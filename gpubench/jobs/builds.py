@@ -145,9 +145,10 @@ class Builds:
 
     def read(self, kernels: Sequence[Kernel]) -> None:
         """Disassembles the kernels, in one go, and counts what is in them."""
+        along = kernels
         for kernel in kernels:
             if _code(kernel) not in self._listings:
-                listing = self._pool.disassemble(kernel, along=kernels)
+                listing, along = self._pool.disassemble(kernel, along), ()
                 self._listings[_code(kernel)] = listing, sass.facts(listing)
 
     def keep(self, kernels: Sequence[Kernel], writer: RunWriter) -> Row:

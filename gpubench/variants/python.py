@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import gc
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -105,12 +106,17 @@ class BoundFunction(BoundVariant):
         self.arguments = materials.data.laid_out(self.arguments)
         self.buffers = list(self.arguments.slots.values())
         self._asked = parameters_of(self.function)
+        # By the arrays' addresses, which many copies share.
+        self._calls: dict[tuple[int, ...], tuple[Callable[[], Any], dict[str, Any]]] = {}
 
     def action(self, values: Mapping[str, Any]) -> Action:
-        arrays = {name: self._as_made(name, values) for name in self.arguments.arrays()}
         if not self._actions:
             self.device.share_stream()
-        return Invocation.of(self.caller({**values, **arrays}), arrays, self.device.stopwatch)
+        names = self.arguments.arrays()
+        if (key := tuple(self.device.address(values[name]) for name in names)) not in self._calls:
+            arrays = {name: self._as_made(name, values) for name in names}
+            self._calls[key] = self.caller({**values, **arrays}), arrays
+        return Invocation.of(*self._calls[key], self.device.stopwatch)
 
     def caller(self, values: Mapping[str, Any]) -> Callable[[], Any]:
         """The function with all that it is given."""
@@ -227,11 +233,11 @@ def holds_arrays(holder: object) -> bool:
     """Whether it is seen to reach any, or is too large to search."""
     found, known = [holder], set()
     for each in found:
-        if foreign.kind_of(each) or len(found) > _MOST_HELD:
-            return True
-        is_namespace = isinstance(each, dict) and "__builtins__" in each
+        is_namespace = isinstance(each, dict) and ("__builtins__" in each or each is vars(builtins))
         if id(each) in known or is_namespace or isinstance(each, ModuleType | type | CodeType):
             continue
+        if foreign.kind_of(each) or len(found) > _MOST_HELD:
+            return True
         known.add(id(each))
         found += [it for it in gc.get_referents(each) if not isinstance(it, str | Number)]
         if isinstance(each, FunctionType):

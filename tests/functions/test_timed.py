@@ -20,6 +20,7 @@ from gpubench.devices.protocol import CardState
 from gpubench.errors import Failure
 from gpubench.model import Build, Status
 from gpubench.timing.alone import Alone
+from gpubench.variants.python import holds_arrays
 
 pytestmark = pytest.mark.usefixtures("scripted_clock", "blank_plots")
 X = np.linspace(-1, 1, 64, dtype=np.float32)
@@ -245,3 +246,11 @@ def test_a_lone_launch_finds_l2_as_dirty_as_a_series_would_leave_it(monkeypatch)
     monkeypatch.setattr(Alone, "helps_the_next", lambda *_: True)
     assert rows_for(lambda: costing(40)(x), ()).method["lambda"] == "alone"
     assert set(shares) == {0, 0.25}
+
+
+def test_a_notebooks_builtins_are_not_held_by_its_functions(monkeypatch):
+    monkeypatch.setattr("builtins._", X, raising=False)
+    assert not holds_arrays(lambda x: 2 * x)
+    assert holds_arrays(lambda x: x * X)
+    odd = type("Odd", (), {"__module__": property()})()
+    assert not holds_arrays(lambda: odd)
