@@ -56,11 +56,14 @@ def spins() -> None:
 
 
 def twins(pairs: int) -> None:
-    verdicts = []
+    found = []
     for seed in range(pairs):
         x = torch.randn(1 << 16 + seed % 9, device="cuda")
-        verdicts.append(rows([double, double], x, seed=seed).verdict[1])
-    print("identical pairs:", pd.Series(verdicts).value_counts().to_dict())
+        found.append(rows([double, double], x, seed=seed).iloc[1])
+    every = pd.DataFrame(found)
+    holds = (every.speedup_low <= 1) & (every.speedup_high >= 1)
+    print("identical pairs:", every.verdict.value_counts().to_dict())
+    print(f"the 95% interval holds 1.0 in {holds.mean():.1%}")
 
 
 def closure() -> None:

@@ -163,8 +163,13 @@ def with_values(expression: str, values: dict[str, Any]) -> str:
 
 def tune(strategy: str, seed: int, limit_s: float, turns: str) -> None:
     """One search by Kernel Tuner, in this process. It prints a line for each try."""
+    import cupy
     from kernel_tuner import tune_kernel
     from kernel_tuner.observers import BenchmarkObserver
+
+    # Kernel Tuner fails on the UUID that CuPy gives for some cards, which is not 16 bytes long.
+    properties = cupy.cuda.runtime.getDeviceProperties
+    cupy.cuda.runtime.getDeviceProperties = lambda card: properties(card) | {"uuid": bytes(16)}
 
     class Turn(BenchmarkObserver):
         lock, waited_s = FileLock(turns), 0.0
@@ -273,7 +278,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--strategies", nargs="+", default=STRATEGIES, help="Kernel Tuner's")
     parser.add_argument(
-        "--search-s", type=float, default=15, help="for each of gpubench's searches"
+        "--search-s", type=float, default=10, help="for each of gpubench's searches"
     )
     parser.add_argument("--limit-s", type=float, default=90, help="for each of Kernel Tuner's")
     parser.add_argument(

@@ -141,5 +141,8 @@ def rotating_read() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    # Kernel Tuner fails on the UUID that CuPy gives for some cards, which is not 16 bytes long.
+    properties = cupy.cuda.runtime.getDeviceProperties
+    cupy.cuda.runtime.getDeviceProperties = lambda card: properties(card) | {"uuid": bytes(16)}
     jobs = (python_timers, nvbench, kernel_tuner, kernel_tuner_sweep, rotating_read)
     print("\n" + json.dumps({job.__name__: job for job in jobs}[sys.argv[1]]()))

@@ -51,7 +51,7 @@ class Replay(Protocol):
         """How many kernels and copies it is known to queue."""
 
     def renew(self) -> None:
-        """Builds the series anew, so that any bias of this instance is drawn again."""
+        """Builds the series anew, so that any bias is drawn again. Its next run is slower."""
 
     def run(self) -> None: ...
 

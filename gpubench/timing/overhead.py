@@ -51,6 +51,7 @@ def measure_overhead(watch: Stopwatch, graph: bool, cache_mode: CacheMode) -> Ov
     for _ in range(_INSTANCES):
         for replay in replays:
             replay.renew()
+            replay.run()
         samples = [Sample(replay, delay_us=delay_us(watch, rng)) for replay in replays * rounds]
         times_us += watch.time_us(samples, cache_mode)[0]
     few_us, many_us = centre(np.reshape(times_us, (-1, 2)).T, tick_us).tolist()

@@ -20,7 +20,8 @@ _SLOW_SAMPLE_US = 5000
 # The numbers of repetitions after which the timer may stop.
 STAGES = (FIRST_LOOK, 20, 40)
 # Among many rows, one that takes so many times its leader's time stops after so few repetitions.
-FAR_BEHIND, FEWEST_REPETITIONS = 1.25, 3
+# A search can be stricter, since it races its finalists afresh.
+FAR_BEHIND, BEHIND_IN_SEARCH, FEWEST_REPETITIONS = 1.25, 1.03, 3
 
 
 def launches_per_sample(

@@ -70,6 +70,8 @@ class Measurement:
     replays: list[Replay] = field(default_factory=list)
     place: int = 0
     set_up_s: float = 0
+    # Whether its replay is new, and must run once untimed.
+    is_new: bool = False
     # Once its samples are those under load: the time that it had before, and its power in each.
     burst_us: float | None = None
     powers_w: list[float] = field(default_factory=list)
@@ -203,6 +205,9 @@ class Timer:
         else:
             each.place = repetition % len(each.replays)
         each.replay.renew()
+        # Beside one long kernel, the cost of a graph's first run is nothing.
+        is_long = each.replay.steps == 1 and each.alone_us > schedule.SAMPLE_US
+        each.is_new = each.captured and not is_long
 
     def _has_room(self, each: Measurement) -> bool:
         """A set-up may allocate anything, so moves stop once they have taken half of what was."""
@@ -365,8 +370,9 @@ class Timer:
 
     def _before_sample(self, each: Measurement) -> None:
         each.workload.restore(each.copies)
-        if self.cache == "hot":
-            # The previous sample was another variant's, which may have left other data in L2.
+        # The previous sample was another variant's, which may have left other data in a hot L2.
+        if self.cache == "hot" or each.is_new:
+            each.is_new = False
             each.replay.run()
             each.workload.restore(each.copies)
         each.workload.forget(each.copies)

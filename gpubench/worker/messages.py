@@ -9,7 +9,7 @@ import numpy as np
 from gpubench.check.guards import GUARD_BYTES
 from gpubench.config.job import Experiment
 from gpubench.model import Kernel, Launch, Point, Settings, Status
-from gpubench.timing.schedule import FAR_BEHIND
+from gpubench.timing.schedule import BEHIND_IN_SEARCH, FAR_BEHIND
 from gpubench.variants.variant import Compiled, Configuration
 
 
@@ -47,10 +47,11 @@ class Batch:
         # The slowest come first, so that each variant ends with its fastest.
         slowest_first = sorted(times_us, key=times_us.__getitem__, reverse=True)
         best_us = {variants[row]: times_us[row] for row in slowest_first}
+        reach = BEHIND_IN_SEARCH if self.settings.search_s else FAR_BEHIND
         return {
             row
             for row, time_us in times_us.items()
-            if time_us <= FAR_BEHIND * min(self.leaders_us[row], best_us[variants[row]])
+            if time_us <= reach * min(self.leaders_us[row], best_us[variants[row]])
         }
 
     def without(self, rows: Container[int]) -> "Batch":
