@@ -240,10 +240,11 @@ class Device(Protocol):
     def settings(self) -> dict[str, Any]:
         """Those that host code can change, such as a persisting window or TF32."""
 
-    def enter(self, settings: dict[str, Any] | None, keeps_lines: bool) -> None:
+    def enter(self, settings: dict[str, Any] | None, keeper: int = 0) -> None:
         """Undoes what the last variant left behind, and applies the settings of the next.
 
-        They are None for one that runs no host code.
+        They are None for one that runs no host code. One that may keep lines in L2, past an
+        eviction, gives its `id` as `keeper`.
         """
 
     def reset_variables(self, kernel: Kernel) -> None:

@@ -36,7 +36,7 @@ class Trials:
         memory = {n: upload(device, others[n]) if n in others else self._copy(n) for n in layouts}
         before = {name: device.digest(it) for name, it in memory.items()}
         given = {name: foreign.as_made(device, memory[name], it) for name, it in layouts.items()}
-        device.enter({}, True)
+        device.enter({}, id(self))
         try:
             device.share_stream()
             call = Invocation.of(self.call_on(given), given)
@@ -46,7 +46,7 @@ class Trials:
             returned = {name: self._kept(as_array(device, name, it)) for name, it in named.items()}
         finally:
             device.synchronize()
-            device.enter(None, False)
+            device.enter(None)
         changed = {
             name: self._kept(foreign.gathered(device, it, layouts[name]))
             for name, it in memory.items()

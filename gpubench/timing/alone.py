@@ -122,8 +122,15 @@ class Alone:
         self.device.synchronize()
         return False
 
-    def remembered(self, fresh: Workload) -> str:
-        """An objection, if its first launch on data that it has never seen is the slowest."""
+    def remembered(self, known: Workload, set_up: Callable[[], Workload]) -> str:
+        """An objection, if its first launch on data that it has never seen is the slowest.
+
+        `set_up` makes `known` anew, on such data.
+        """
+        fresh = set_up()
+        # Making the data has left the host's caches cold.
+        _afresh(known, _FIRST)
+        known.launcher(0)()
         _afresh(fresh, _FIRST)
         first = self._watch.read(fresh.launcher(0), "cold")
         later = _read(self._watch, lambda: _afresh(fresh, _FIRST), fresh.launcher(0), "cold", 3)
@@ -131,9 +138,9 @@ class Alone:
         limits = [(later_us, _NEW_SET_UP_STARVED if first.starved else _FIRST_LAUNCH)]
         if first.starved:
             # The host's time is in the figures, so a new set-up on data now seen is the control.
-            launch = fresh.launcher(1)
-            _afresh(fresh, _SECOND)
-            control = self._watch.read(launch, "cold")
+            again = set_up()
+            _afresh(again, _FIRST)
+            control = self._watch.read(again.launcher(0), "cold")
             limits.append((control.all_streams_us, _FIRST_LAUNCH_STARVED))
         if not any(self._exceeds(first.all_streams_us, *limit) for limit in limits):
             return ""

@@ -114,7 +114,7 @@ class BoundVariant(ABC):
 
     def _enter(self) -> None:
         hints = any(kernel.keeps_lines for kernel, _ in self.launched.values())
-        self.device.enter(self._settings, self.opaque or hints)
+        self.device.enter(self._settings, id(self) if self.opaque or hints else 0)
 
     def forget(self, copies: range) -> None:
         self.arguments.forget(copies)

@@ -88,7 +88,7 @@ class BatchRun:
         batch, make_case = self._batch, self._functions["case"]
         kernels = [kernel for _, compiled in batch.rows.values() for kernel in compiled.kernels]
         params = self._resolved(batch.params)
-        self._device.enter(None, False)
+        self._device.enter(None)
         data = Dataset(self._device, make_case, params, seed, kernels, batch.guard_bytes)
         if data.unknown:
             self._ask_baseline(data)
@@ -121,21 +121,22 @@ class BatchRun:
         return self._other
 
     def _refuse_memory(self, row: int, alone: Alone) -> None:
-        for _ in range(TRIES):
+        def set_up() -> BoundVariant:
             self._announce(Activity("making the case", row, allowance_s=None))
             try:
-                fresh = self._bind(row, self._other_data())
+                return self._bind(row, self._other_data())
             except (MemoryError, Failure) as error:
                 if self._as_failure(error).status is not Status.SKIPPED:
                     raise
                 # With no room for other data, a new set-up still shows what its workspace keeps.
                 self._other = None
-                fresh = self._bind(row, self._data)
-            if not (objection := alone.remembered(fresh)):
+                return self._bind(row, self._data)
+
+        for _ in range(TRIES):
+            if not (objection := alone.remembered(self._bound[row], set_up)):
                 return
             # Whatever it remembers, it now knows this data too.
             self._other = None
-            del fresh
         raise Suspicion(objection)
 
     def _make_data(self) -> None:
@@ -161,7 +162,7 @@ class BatchRun:
     ) -> BoundVariant:
         knobs = self._resolved(configuration.knobs)
         self._announce(Activity("setting up", row, allowance_s=None))
-        self._device.enter(None, False)
+        self._device.enter(None)
         materials = Materials(configuration, compiled, data, knobs, self._functions, self._compile)
         bound = configuration.variant.bind(materials)
         if row is not None:

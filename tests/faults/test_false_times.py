@@ -12,6 +12,7 @@ def raced(rows_of):
     def run(name, *overrides):
         rows = rows_of(Path(__file__).parent / "timing" / name, "device=cuda", *overrides)
         print(rows[["problem", "status", "method", "time_us", "alone_us", "verdict"]].to_string())
+        print(*rows.message, sep="\n")
         assert "faster" not in set(rows.verdict)
         return rows
 

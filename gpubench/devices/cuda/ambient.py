@@ -34,7 +34,6 @@ class Ambient:
         self._stream, self._handle = stream, driver.CUstream(stream.ptr)
         # What held before a variant's host code ran. None while none has.
         self._common: dict[str, Any] | None = None
-        self._lines_kept = False
         self._known = cache(lambda *state: list(self._find(*state)))
 
     def read(self) -> dict[str, Any]:
@@ -47,13 +46,7 @@ class Ambient:
                 continue
         return values
 
-    def enter(self, own: dict[str, Any] | None, keeps_lines: bool) -> None:
-        self._stream.use()
-        if self._lines_kept:
-            # Such lines outlive eviction. The reset acts at once, not in stream order.
-            self._stream.synchronize()
-            driver.cuCtxResetPersistingL2Cache()
-        self._lines_kept = keeps_lines
+    def enter(self, own: dict[str, Any] | None) -> None:
         if own is None and self._common is None:
             return
         now = self.read()
@@ -62,6 +55,8 @@ class Ambient:
         for setting in self._settings():
             value = wanted.get(setting.name, setting.default)
             if now.get(setting.name, value) != value:
+                # A limit changes at once, not in stream order.
+                self._stream.synchronize()
                 setting.set(value)
         self._common = None if own is None else common
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 from types import ModuleType
+from typing import Any
 
 import cupy
 import numpy as np
@@ -38,8 +39,8 @@ class CudaDevice:
         self._stream = cupy.cuda.Stream()
         # After a user's `with stream:`, CuPy goes back to the last stream that was entered.
         self._stream.__enter__()
-        ambient = Ambient(self._stream)
-        self.settings, self.enter = ambient.read, ambient.enter
+        self._ambient = Ambient(self._stream)
+        self.settings = self._ambient.read
         # Each kernel's `__device__` variables, and what they held when it was loaded.
         self._variables: dict[tuple[str, str], list[tuple[Array, Array]]] = {}
         self._tools = Tools(card.info)
@@ -61,6 +62,12 @@ class CudaDevice:
         assert self._watch
         self._watch.arrive()
         self._stream.__enter__()
+
+    def enter(self, settings: dict[str, Any] | None, keeper: int = 0) -> None:
+        self._stream.use()
+        if self._watch:
+            self._watch.hand_over(keeper)
+        self._ambient.enter(settings)
 
     def share_stream(self) -> None:
         pytorch.share_stream(self._stream.ptr)

@@ -23,8 +23,8 @@ class Graph:
         self.steps: int = driver.cuGraphGetNodes(graph)[-1]
 
     def renew(self) -> None:
-        # Its first run uploads it. cuGraphUpload can leave every later graph in the process slower,
-        # by up to 0.4 µs a kernel on an H100 with driver 580.
+        # Its first run uploads it. While a graph from cuGraphUpload has yet to run, all others are
+        # slower, by up to 0.4 µs a kernel on an H100.
         # Made before the old one goes, so that it cannot take the same place in memory.
         old, self._instance = self._instance, checked(driver.cuGraphInstantiate(self._graph, 0))
         if old is not None:

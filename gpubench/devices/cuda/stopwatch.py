@@ -31,6 +31,8 @@ _ALL_STREAMS_DRIVER = 12_050
 
 class CudaStopwatch:
     capturing = False
+    # As in `Device.enter`.
+    _keeper = 0
 
     def __init__(self, card: Card, stream: cupy.cuda.Stream, tools: Tools) -> None:
         self._stream, self._tools = stream, tools
@@ -97,7 +99,19 @@ class CudaStopwatch:
         cycles = np.uint64(time_us * self._cycles_per_us)
         return partial(self._tools.kernel("spin_cycles"), (1,), (1,), (cycles,))
 
+    def hand_over(self, keeper: int) -> None:
+        if self._keeper not in (0, keeper):
+            self._drop_kept_lines()
+        self._keeper = keeper
+
+    def _drop_kept_lines(self) -> None:
+        for kernel, item_bytes in (("keep", 16), ("let_go", 128)):
+            items = self._evictor.nbytes // item_bytes
+            self._tools.over(kernel, items, self._evictor, np.uint64(items))
+
     def evict(self, dirty_share: float = 0) -> None:
+        if self._keeper:
+            self._drop_kept_lines()
         vectors = self._evictor.nbytes // 16
         arguments = vectors, self._evictor, np.uint64(vectors)
         if written := int(256 * dirty_share):

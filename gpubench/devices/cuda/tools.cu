@@ -121,6 +121,31 @@ extern "C" __global__ void gpubench_evict_dirty(uint4* zeros, Count n, unsigned 
   if (any) zeros->x = 0;
 }
 
+// Lines that a hint or a window keeps in L2 give way only to others that are kept. So this keeps
+// all of `zeros`, and gpubench_let_go then makes those lines ordinary. cuCtxResetPersistingL2Cache
+// would do both, but it leaves every later graph slower, by up to 0.4 µs a kernel on an H100.
+extern "C" __global__ void gpubench_keep(uint4* zeros, Count n) {
+#if __CUDA_ARCH__ >= 800
+  Count policy;
+  asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(policy));
+  unsigned any = 0;
+  EACH(i, n) {
+    uint4 v;
+    asm volatile("ld.global.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(zeros + i), "l"(policy));
+    any |= v.x | v.y | v.z | v.w;
+  }
+  if (any) zeros->x = 0;
+#endif
+}
+
+extern "C" __global__ void gpubench_let_go(char* zeros, Count lines) {
+#if __CUDA_ARCH__ >= 800
+  EACH(i, lines) asm volatile("applypriority.global.L2::evict_normal [%0], 128;" ::"l"(zeros + 128 * i) : "memory");
+#endif
+}
+
 // Blocks the stream for so long, or until the host releases this hold's number.
 extern "C" __global__ void gpubench_hold(Count ns, const volatile Count* released, Count number) {
   Count start, now;

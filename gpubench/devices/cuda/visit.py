@@ -41,7 +41,7 @@ def visiting(card: Card) -> Iterator[CudaDevice]:
         else:
             device = _devices[card] = CudaDevice(card)
         undo.callback(_quietly, device.leave)
-        undo.callback(_quietly, device.enter, None, False)
+        undo.callback(_quietly, device.enter, None)
         device.release()
         yield device
 

@@ -139,7 +139,7 @@ class HostDevice:
     def settings(self) -> dict[str, Any]:
         return {}
 
-    def enter(self, settings: dict[str, Any] | None, keeps_lines: bool) -> None:
+    def enter(self, settings: dict[str, Any] | None, keeper: int = 0) -> None:
         """Nothing is timed here, so no variant can change another's time."""
 
     def reset_variables(self, kernel: Kernel) -> None:
