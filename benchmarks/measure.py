@@ -7,7 +7,7 @@ import argparse
 import io
 import time
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from itertools import product
 from statistics import median
@@ -57,9 +57,11 @@ def spins() -> None:
 
 def twins(pairs: int) -> None:
     found = []
-    for seed in range(pairs):
-        x = torch.randn(1 << 16 + seed % 9, device="cuda")
-        found.append(rows([double, double], x, seed=seed).iloc[1])
+    # Ctrl-C keeps the pairs so far.
+    with suppress(KeyboardInterrupt):
+        for seed in range(pairs):
+            x = torch.randn(1 << 16 + seed % 9, device="cuda")
+            found.append(rows([double, double], x, seed=seed).iloc[1])
     every = pd.DataFrame(found)
     holds = (every.speedup_low <= 1) & (every.speedup_high >= 1)
     print("identical pairs:", every.verdict.value_counts().to_dict())

@@ -140,6 +140,9 @@ class Stopwatch:
     def evict(self):
         """This clock has no cache."""
 
+    def hand_over(self, keeper):
+        """So nothing stays in it."""
+
     def join_streams(self):
         """Nor has it streams."""
 

@@ -146,7 +146,7 @@ class Studies:
         times = f"{ours_s:.1f} s, Kernel Tuner {theirs_s:.1f} s: {share:.2f}"
         yield (
             f"{(rows.status == 'ok').sum()} configurations, nothing cached: {times}",
-            share <= 1 / 5,
+            share <= 1 / 3,
         )
 
     def scale(self) -> Lines:

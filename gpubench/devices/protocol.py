@@ -154,6 +154,9 @@ class Stopwatch(Hashable, Protocol):
     def read(self, launch: Action, cache: CacheMode) -> Reading:
         """Holds every stream while the host queues the launch, evicts if cold, and times it."""
 
+    def hand_over(self, keeper: int) -> None:
+        """Drops the lines that another keeper has left in L2. See `Device.enter`."""
+
     def evict(self) -> None:
         """Queues work that leaves nothing useful, and nothing dirty, in L2."""
 

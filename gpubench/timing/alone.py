@@ -141,7 +141,7 @@ class Alone:
             again = set_up()
             _afresh(again, _FIRST)
             control = self._watch.read(again.launcher(0), "cold")
-            limits.append((control.all_streams_us, _FIRST_LAUNCH_STARVED))
+            limits.append((max(control.all_streams_us, later_us), _FIRST_LAUNCH_STARVED))
         if not any(self._exceeds(first.all_streams_us, *limit) for limit in limits):
             return ""
         empty_us = _empty(self._watch, "cold").all_streams_us
@@ -217,6 +217,6 @@ def _read(
 def _empty(watch: Stopwatch, cache: CacheMode) -> Reading:
     """What the clock reads beyond an empty kernel's own time."""
     floor_us = measure_overhead(watch, True, cache).floor_us or 0
-    readings = _read(watch, lambda: None, watch.empty_launch, cache, 15)
+    readings = _read(watch, lambda: watch.hand_over(0), watch.empty_launch, cache, 15)
     own_us = median(each.own_us for each in readings) - floor_us
     return Reading(own_us, median(each.all_streams_us for each in readings) - floor_us, False)

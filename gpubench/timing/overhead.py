@@ -41,6 +41,8 @@ def delay_us(watch: Stopwatch, rng: np.random.Generator) -> float:
 @cache
 def measure_overhead(watch: Stopwatch, graph: bool, cache_mode: CacheMode) -> Overhead:
     """The line through the times of few and of many empty kernels."""
+    # The same figure must come out, whichever variant has just run.
+    watch.hand_over(0)
     replays: list[Replay] = []
     for count in (_FEW, _MANY):
         launches = [watch.empty_launch] * count

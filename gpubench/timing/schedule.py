@@ -53,9 +53,9 @@ def dirty_share(written_bytes: int, l2_bytes: int) -> float:
 
     In a series, each launch flushes what the one before wrote. Alone after a clean eviction, it
     would flush nothing and leave its own writes behind. It is taken to read as much as it writes,
-    and a small one to have time to spare, in which memory could move a quarter of L2.
+    and a small one to have time to spare, in which memory could move an eighth of L2.
     """
-    return written_bytes / (2 * written_bytes + l2_bytes / 4) if written_bytes else 0
+    return written_bytes / (2 * written_bytes + l2_bytes / 8) if written_bytes else 0
 
 
 def rounds_per_repetition(samples_us: Sequence[float]) -> int:

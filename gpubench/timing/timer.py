@@ -225,6 +225,7 @@ class Timer:
         if workload.opaque:
             # What only a first launch does must not be captured.
             eager.run()
+            self.device.synchronize()
             workload.restore(each.copies)
         graph = self._watch.graph(eager.actions) if each.captured else None
         if each.replays:
@@ -257,6 +258,8 @@ class Timer:
             action()
             queued_s.append(time.perf_counter() - start)
         each.host_us = min(queued_s) * 1e6
+        # Or a fault would surface in the next row's turn.
+        self.device.synchronize()
 
     def _allot_copies(self, cap_bytes: int) -> bool:
         """False if memory ran out, as it can when another process takes some."""

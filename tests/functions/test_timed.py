@@ -245,7 +245,7 @@ def test_a_lone_launch_finds_l2_as_dirty_as_a_series_would_leave_it(monkeypatch)
     assert set(shares) == {0}
     monkeypatch.setattr(Alone, "helps_the_next", lambda *_: True)
     assert rows_for(lambda: costing(40)(x), ()).method["lambda"] == "alone"
-    assert set(shares) == {0, 0.25}
+    assert set(shares) == {0, 1 / 3}
 
 
 def test_a_notebooks_builtins_are_not_held_by_its_functions(monkeypatch):

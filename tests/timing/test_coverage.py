@@ -17,7 +17,10 @@ MARGIN = 0.01
 def timed(watch, costs_us, budget_s=60):
     """The logs of each workload's repetitions. The first is the baseline."""
     device = SimpleNamespace(
-        stopwatch=watch, info=SimpleNamespace(l2_bytes=1 << 20), free_bytes=lambda: 1 << 30
+        stopwatch=watch,
+        synchronize=lambda: None,
+        info=SimpleNamespace(l2_bytes=1 << 20),
+        free_bytes=lambda: 1 << 30,
     )
     workloads = {
         row: SimpleNamespace(
