@@ -98,3 +98,56 @@ def test_a_library_that_is_not_installed_names_its_package(compiled, header, tex
         pytest.skip(f"<{header}> is installed")
     with pytest.raises(Failure, match=f"pip install.*{package}"):
         compiled(text)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        pytest.param(
+            """#include <cute/tensor.hpp>
+            __global__ void k(const int* x, int* y) {
+              using namespace cute;
+              Tensor from = make_tensor(make_gmem_ptr(x), Layout<Shape<_2, _32>>{});
+              Tensor to = make_tensor(make_gmem_ptr(y), Layout<Shape<_2, _32>>{});
+              copy(from(_, threadIdx.x), to(_, threadIdx.x));
+            }""",
+            marks=needs("cutlass/cutlass.h"),
+            id="cute",
+        ),
+        pytest.param(
+            """#include <cutlass/numeric_conversion.h>
+            __global__ void k(const int* x, int* y) {
+              cutlass::NumericConverter<cutlass::half_t, float> narrow;
+              for (int i = threadIdx.x; i < 64; i += 32) y[i] = float(narrow(x[i] + 1e-3f));
+            }""",
+            marks=needs("cutlass/cutlass.h"),
+            id="cutlass",
+        ),
+        pytest.param(
+            """#include <curand_kernel.h>
+            __global__ void k(const int* x, int* y) {
+              // Skipping ahead reads the library's tables, and must agree with drawing.
+              curandState drawn, skipped;
+              curand_init(1, threadIdx.x, 0, &drawn);
+              curand_init(1, threadIdx.x, 100, &skipped);
+              for (int i = 0; i < 100; ++i) curand(&drawn);
+              const unsigned next = curand(&drawn);
+              for (int i = threadIdx.x; next && i < 64; i += 32) y[i] = x[i];
+              if (curand(&skipped) != next) y[threadIdx.x] = -1;
+            }""",
+            marks=needs("curand_kernel.h"),
+            id="curand",
+        ),
+    ],
+)
+def test_a_kernel_that_uses_a_library_is_right(body, device, experiment, rows_of):
+    case = """
+        def case(rng):
+            x = rng.integers(16, 1000, 64, dtype=np.int32)
+            return Case({"x": x}, {"y": x.copy()})
+    """
+    folder = experiment(
+        "launch: {grid: 1, block: 32}\nvariants: {k: {}}", f"#undef I\n{body}", case
+    )
+    row = rows_of(folder, f"device={device}", "timeout_s=300").loc["k"]
+    assert row.status in (["ok"] if device == "cuda" else ["checked", "compiled"]), row.message
