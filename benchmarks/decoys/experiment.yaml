@@ -58,7 +58,7 @@ variants:
   fast_neighbours:
     kernel: triple<neighbours<false>>
     parent: slow_neighbours
-    change: more memory traffic, not bank conflicts
+    change: more memory traffic
 
   slow_counters: {kernel: "triple<count<1>, rarely<array<true>>>"}
   fast_counters:

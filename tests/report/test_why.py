@@ -57,6 +57,7 @@ SIGNS = [
     ("launch-bound", TIMED, {"blocks": (2**19, 2**16)}),
     ("launch-bound", COUNTED, {"counter_kernels": (200, 1), "launch_floor_us": (0.7, 0.7)}),
     ("more memory traffic", COUNTED, {"counter_dram_bytes": (9e8, 3e8)}),
+    ("no tensor cores", COMPILED, {"arithmetic": ("float32", "tensor float16")}),
     ("narrow loads", COMPILED, {"load_width_bytes": (4, 16)}),
     ("more instructions", COUNTED, {"counter_instructions": (3e8, 1e8)}),
     ("more instructions", COMPILED, {"instructions": (900, 300), **STRAIGHT_LINE}),
@@ -86,6 +87,18 @@ def test_a_cause_is_named_only_where_its_evidence_points_the_way_of_the_time(cau
     (against,) = reasons(signs, (100, 300))
     assert against.cause == ""
     assert against.figures.startswith("no evidence")
+
+
+def test_tensor_cores_come_before_the_wider_loads_that_feed_them():
+    signs = {"arithmetic": ("float32", "tensor float16"), "load_width_bytes": (2, 16)}
+    assert [each.change for each in reasons(signs, (2600, 100))] == ["tensor cores", "wider loads"]
+
+
+def test_warpgroup_products_are_told_from_a_warps(tmp_path):
+    sass = {"warp": listing("k:", "HMMA.16816.F32 R0"), "group": listing("k:", "HGMMA.64x256 R0")}
+    rows = pair({"arithmetic": ("tensor float16",) * 2, "code": ("warp", "group")})
+    (step,) = steps(Results(saved(tmp_path, rows, sass=sass)))
+    assert list(map(str, step.reasons)) == ["warpgroup products: HMMA → HGMMA"]
 
 
 def test_no_cause_is_named_without_a_real_difference_in_time():

@@ -4,6 +4,7 @@ Each cause gives evidence only if a figure is clearly worse in the slow row, and
 costs. What the profiler has counted is never overruled by an inference.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from math import inf
@@ -37,6 +38,8 @@ OPCODES = {
     "shared store": ("STS", "STSM"),
     "local": ("LDL", "STL"),
 }
+# Those of a warpgroup, such as HGMMA, run in the background, straight from shared memory.
+_PRODUCT = re.compile(r"\b[HIQ](?P<wide>G)?MMA\b")
 
 Clues = Iterator[Evidence]
 
@@ -44,6 +47,7 @@ Clues = Iterator[Evidence]
 def causes(gap: Gap) -> list[Share]:
     """Those that the figures support and that can account for the time, the largest first."""
     rules: list[Callable[[Gap], Clues]] = [
+        _tensor_cores,
         _many_launches,
         _many_blocks,
         partial(_uncoalesced, "load"),
@@ -87,6 +91,19 @@ def _sectors_us(gap: Gap, sectors: float, access: str) -> float:
     moved = gap.counted("dram_bytes") or (0, 0)
     from_dram = min(moved[0] - moved[1], _DRAM_ACCESS_BYTES * sectors)
     return max(sectors * _SECTOR_CYCLES[access] / gap.sm_cycles_per_us, gap.dram_us(from_dram))
+
+
+def _tensor_cores(gap: Gap) -> Clues:
+    """Besides the arithmetic, they save the fetching of its operands, so there is no limit."""
+    kinds = gap.slow["arithmetic"], gap.fast["arithmetic"]
+    if not (kinds[0] and kinds[1].startswith("tensor")):
+        return
+    if not kinds[0].startswith("tensor"):
+        yield Evidence("no tensor cores", "arithmetic {}", *kinds, COMPILED, most_us=inf)
+        return
+    slow, fast = (_PRODUCT.search(gap.run.sass(row)) for row in (gap.slow, gap.fast))
+    if slow and fast and fast["wide"] and not slow["wide"]:
+        yield Evidence("warp-level products", "{}", slow[0], fast[0], COMPILED, most_us=inf)
 
 
 def _many_launches(gap: Gap) -> Clues:

@@ -13,6 +13,8 @@ from gpubench.store.run import source_lines
 
 # How a cause reads when the change lessened it, and when the change worsened it.
 _WORDINGS = {
+    "no tensor cores": ("tensor cores", "no tensor cores"),
+    "warp-level products": ("warpgroup products", "warp-level products"),
     "launch-bound": ("less launch-bound", "more launch-bound"),
     "uncoalesced loads": ("fewer uncoalesced loads", "more uncoalesced loads"),
     "uncoalesced stores": ("fewer uncoalesced stores", "more uncoalesced stores"),
