@@ -22,7 +22,9 @@ def test_a_tensor_map_reaches_its_kernel(rows_of, device):
 
 
 def test_clusters_are_fixed_or_given_at_launch(rows_of, device):
-    rows = rows_of(HERE / "cluster", f"device={device}")
+    # Each size is a slow build, and only a card can tell them apart.
+    sizes = ["params.size=2"] * (device == "host")
+    rows = rows_of(HERE / "cluster", f"device={device}", *sizes)
     clustered = rows.loc[["fixed", "at_launch"]]
     assert set(clustered.status[clustered.param_size < 16]) == {RAN[device]}
     assert set(clustered.status) <= {RAN[device], "skipped"}

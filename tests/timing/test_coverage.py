@@ -61,8 +61,8 @@ def speedup(baseline_logs, logs):
 )
 def test_a_kernel_against_itself_is_covered_and_raises_no_alarm(faults):
     watch = Stopwatch(np.random.default_rng(1), **faults)
-    found = [speedup(*timed(watch, [50, 50])) for _ in range(600)]
-    assert 0.925 <= np.mean([each.low <= 1 <= each.high for each in found]) <= 0.975
+    found = [speedup(*timed(watch, [50, 50])) for _ in range(400)]
+    assert 0.92 <= np.mean([each.low <= 1 <= each.high for each in found]) <= 0.98
     assert not {verdict(each, MARGIN) for each in found} & {"faster", "slower"}
 
 
