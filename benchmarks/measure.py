@@ -48,10 +48,11 @@ def double(x: torch.Tensor) -> torch.Tensor:
 
 
 def spins() -> None:
-    for us in (1, 10, 100):
-        work = partial(spin, us)
-        passed, closure = (rows(work, it).time_us[0] for it in (torch.ones(1).cuda(), ()))
-        theirs = 1e3 * do_bench(work, return_mode="median")
+    works = {us: partial(spin, us) for us in (1, 10, 100)}
+    inputs = torch.ones(1).cuda(), ()
+    ours = {us: [rows(work, it).time_us[0] for it in inputs] for us, work in works.items()}
+    for us, (passed, closure) in ours.items():
+        theirs = 1e3 * do_bench(works[us], return_mode="median")
         print(f"{us} µs: with inputs {passed:.2f}, closure {closure:.2f}, do_bench {theirs:.2f}")
 
 
@@ -103,7 +104,7 @@ def cost() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["spins", "closure", "cost", "twins"])
+    parser.add_argument("parts", nargs="*", default=["spins", "closure", "twins", "cost"])
     parser.add_argument("--pairs", type=int, default=1000)
     options = parser.parse_args()
     parts: dict[str, Callable[[], None]] = {"spins": spins, "closure": closure, "cost": cost}

@@ -7,7 +7,7 @@ timeout_s: 60       # for each compile, check and sample
 margin: 0.01        # a difference must clear this share to count as faster or slower
 budget_s: 0.5       # the most time for each row that the timer spends beyond ten repetitions
 search_s: null      # search each problem's knobs for about this long; null tries them all
-profile: false      # add hardware counters from Nsight Compute
+profile: false      # true | best: add Nsight Compute's counters to all rows, or to the best
 sanitize: false     # run the checks under compute-sanitizer
 
 defaults:

@@ -97,7 +97,7 @@ class Settings:
     timeout_s: float
     margin: float
     budget_s: float
-    profile: bool
+    profile: bool | Literal["best"]
     sanitize: bool
     search_s: float | None = None
     load: Literal["burst", "sustained"] = "burst"

@@ -5,7 +5,7 @@ import math
 import os
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -20,6 +20,7 @@ from pydantic import (
     Field,
     PlainValidator,
     ValidationError,
+    WrapValidator,
     create_model,
     model_validator,
 )
@@ -69,6 +70,13 @@ def _dimensions(values: tuple[Value, ...]) -> tuple[Value, ...]:
     if not 1 <= len(values) <= 3:
         raise ValueError(f"expected one to three dimensions, but found {len(values)}")
     return values
+
+
+def _true_false_or_best(value: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError(f"expected true, false or best, but found {_shown(value)}") from None
 
 
 def _identifier(name: str) -> str:
@@ -189,7 +197,7 @@ class Config(_CodeSettings):
     timeout_s: _Positive
     margin: Annotated[float, Field(ge=0, lt=1, strict=True)]
     budget_s: Annotated[float, Field(ge=0, le=1e6, strict=True)]
-    profile: bool
+    profile: Annotated[bool | Literal["best"], WrapValidator(_true_false_or_best)]
     sanitize: bool
     search_s: _Positive | None = None
     load: Literal["burst", "sustained"] = "burst"
@@ -210,9 +218,9 @@ def job_from_config(
     file = file or folders[0] / EXPERIMENT_FILE
     with blaming(file, overrides):
         valid = Config.model_validate(config)
-        if valid.search_s and (valid.profile or valid.sanitize):
+        if valid.search_s and valid.sanitize:
             raise InputError(
-                "profile and sanitize watch every configuration, so they cannot go with search_s. "
+                "sanitize watches every configuration, so it cannot go with search_s. "
                 "Search first, then run again with the winner's knobs."
             )
         experiment = Experiment(

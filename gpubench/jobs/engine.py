@@ -17,12 +17,13 @@ from gpubench.errors import InputError
 from gpubench.jobs.batches import Finals, batches
 from gpubench.jobs.builds import Builds
 from gpubench.jobs.cpu_check import CpuCheck
-from gpubench.jobs.inspection import Inspection
 from gpubench.jobs.picker import Picker, foreseen
 from gpubench.jobs.plan import check_size, plan
 from gpubench.jobs.problem import Problem
+from gpubench.jobs.profiling import Profiling
 from gpubench.jobs.rows import Tabulator
 from gpubench.jobs.ruled_out import excused, unexcused
+from gpubench.jobs.sanitizing import Sanitizing
 from gpubench.model import FAILURES, Card, Row, Status
 from gpubench.report.terminal.progress import Progress
 from gpubench.report.words import say
@@ -44,9 +45,8 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
         imports = ThreadPoolExecutor(1)
         stack.callback(imports.shutdown, cancel_futures=True)
         statistics = imports.submit(lambda: card.info.kind == "cuda" and t_quantile(STAGES[0]))
-        # NVIDIA's tools come first, and may need all of the card's memory, or its only context.
-        tools_first = job.settings.sanitize or job.settings.profile
-        worker = stack.enter_context(Worker(card, lazy=tools_first))
+        # NVIDIA's tools may need all of the card's memory, or its only context.
+        worker = stack.enter_context(Worker(card, lazy=job.settings.sanitize))
         cpu_check = stack.enter_context(CpuCheck(job, card))
         builds = stack.enter_context(Builds(job, card.info))
         problems = plan(job.experiment, card.info, builds.names)
@@ -57,8 +57,9 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
             statistics.result()
             report = imports.submit(_warm_up)
             engine.run()
-            cpu_check.finish(writer)
             report.result()
+            engine.profile()
+            cpu_check.finish(writer)
             writer.finish()
     from gpubench.report.build import write_report
     from gpubench.store.run import load
@@ -92,12 +93,16 @@ class Engine:
             for position in foreseen(job, problem)
             if position not in saved
         )
-        self._inspection = Inspection(job.settings, card, self._pending, builds, writer.folder)
+        tools = [name for name in ("sanitize", "profile") if getattr(job.settings, name)]
+        if card.info.kind == "host":
+            writer.note(notes=[f"{name}=true did nothing: it needs a GPU." for name in tools])
+            tools = []
+        self._sanitizing = Sanitizing(card, self._pending * ("sanitize" in tools), builds)
+        self._profiling = Profiling(card, builds, writer) if "profile" in tools else None
         self._tabulator = Tabulator(job, card.info, lambda kernels: builds.keep(kernels, writer))
         # By variant, how it failed at a small size.
         self._wrong_when_small: dict[str, str] = {}
         self._note_small_failures(writer.rows.values())
-        writer.note(notes=self._inspection.notes)
 
     def run(self) -> None:
         search_s = self._job.settings.search_s
@@ -117,6 +122,11 @@ class Engine:
         if changed := [*warned, *unexcused(saved)]:
             self._writer.add(None, changed, [])
 
+    def profile(self) -> None:
+        if self._profiling:
+            self._worker.stop()
+            self._profiling.run(self._problems, only_best=self._job.settings.profile == "best")
+
     def _solve(self, problem: Problem) -> Iterable[tuple[list[Row], float]]:
         """Saves each batch, and yields its rows with the work done so far."""
         rows = problem.placed(self._writer.rows_of(problem.key))
@@ -127,12 +137,13 @@ class Engine:
         def measure(positions: list[int], phase: str) -> dict[int, Row]:
             batch, outcomes = self._builds.batch(problem, positions)
             self._builds.read_ahead(batch)
-            outcomes |= self._inspection.failures(problem, positions)
+            outcomes |= self._sanitizing.failures(problem, positions)
             leaders_us = picker.leaders_us(positions) if phase == "sweep" else {}
             batch = replace(batch.without(outcomes), phase=phase, leaders_us=leaders_us)
             outcomes |= self._worker.run(batch)
-            outcomes = self._inspection.added_to(problem, outcomes)
-            self._writer.note(notes=self._inspection.notes)
+            outcomes = self._sanitizing.added_to(problem, outcomes)
+            if self._profiling:
+                self._profiling.saw(problem, outcomes.values())
             self._cpu_check.look_ahead(problem, outcomes.values())
             self._builds.read([kernel for it in outcomes.values() for kernel, _ in it.launched])
             for stale in [key for key in samples if key[0] == phase]:

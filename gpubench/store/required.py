@@ -52,7 +52,7 @@ class _DeviceKeys(_Keys):
 
 class _SettingsKeys(_Keys):
     margin: float
-    profile: bool
+    profile: bool | str
 
 
 class _DataFileKeys(_Keys):

@@ -23,6 +23,9 @@ STAGES = (FIRST_LOOK, 20, 40)
 # A search can be stricter, since it races its finalists afresh.
 FAR_BEHIND, BEHIND_IN_SEARCH, FEWEST_REPETITIONS = 1.25, 1.03, 3
 
+# A function with no small output has no set-up either, so a new place moves only what it allocates.
+_PLACES_OF_TEMPORARIES = 3
+
 
 def launches_per_sample(
     times_us: Sequence[float], tick_us: float, fits: Callable[[Sequence[int]], bool]
@@ -43,9 +46,12 @@ def launches_per_sample(
         shared = shared * 3 // 4
 
 
-def places(launches: int) -> int:
-    """At how many places in memory a row's first repetitions run. Each launch is a draw too."""
-    return int(np.clip(STAGES[-1] // launches, 2, STAGES[0]))
+def places(launches: int, repetition: int, only_temporaries: bool) -> int:
+    """At how many places in memory a row should have run by then. Each launch is a draw too."""
+    first = int(np.clip(STAGES[-1] // launches, 2, STAGES[0]))
+    if only_temporaries:
+        return min(first, _PLACES_OF_TEMPORARIES)
+    return first + max(0, repetition + 1 - STAGES[0])
 
 
 def dirty_share(written_bytes: int, l2_bytes: int) -> float:

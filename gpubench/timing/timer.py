@@ -194,9 +194,10 @@ class Timer:
         """Where small buffers and workspaces land can set the speed, so that is drawn anew."""
         each = self._all[row]
         workload = each.workload
-        roams = workload.opaque or any(buffer.roams for buffer in workload.buffers)
-        wanted = schedule.places(each.launches) + max(0, repetition + 1 - schedule.STAGES[0])
-        movable = roams and not workload.own_clock and each.set_up_s < _MOVING_S
+        roams = any(buffer.roams for buffer in workload.buffers)
+        wanted = schedule.places(each.launches, repetition, workload.returns and not roams)
+        movable = (roams or workload.opaque) and not workload.own_clock
+        movable = movable and each.set_up_s < _MOVING_S
         if not each.replays or (movable and len(each.replays) < wanted and self._has_room(each)):
             began = time.monotonic()
             each.place = len(each.replays)

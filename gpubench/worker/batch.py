@@ -199,10 +199,10 @@ class BatchRun:
             self._announce(Activity("making the case", row, allowance_s=None))
             for again in (self._bind(row, self._other_data()), bound):
                 again.verify(again.launcher(0), when="on a change of inputs")
-        if self._batch.first_mark is not None:
+        if row in self._batch.marks:
             self._announce(Activity("profiling", row, allowance_s=None))
             bound.restore(range(1))
-            cast(Profiler, self._device).profile(self._batch.first_mark + row, bound.launcher(0))
+            cast(Profiler, self._device).profile(self._batch.marks[row], bound.launcher(0))
         if not self._timed:
             self._conclude(row, Status.CHECKED)
 

@@ -33,8 +33,8 @@ class Batch:
     # Run each sample alone, to find out which row fails while being timed.
     careful: bool = False
     guard_bytes: int = GUARD_BYTES
-    # For a pass under the profiler: row 0's mark, from which the others count up.
-    first_mark: int | None = None
+    # For a pass under the profiler: the number by which each row is known in its table.
+    marks: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def is_sustained(self) -> bool:

@@ -56,7 +56,7 @@ class Worker:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        self._stop(gently=error_type is None)
+        self.stop(gently=error_type is None)
 
     def run(self, batch: Batch) -> dict[int, Outcome]:
         """An outcome for each of the batch's rows."""
@@ -92,17 +92,17 @@ class Worker:
                     case Finished() as finished:
                         break
         except TimeoutError:
-            self._stop()
+            self.stop()
             remedy = "Look for an endless loop, or raise timeout_s."
             return last, Status.TIMEOUT, f"still {last.doing} after {timeout_s:g} s. {remedy}"
         except ChildDied as death:
-            self._stop()
+            self.stop()
             return last, Status.CRASHED, f"its process ended while {last.doing}: {death}"
         self.facts |= finished.facts
         if finished.bad_case:
             self.case_errors[batch.problem] = finished.reason
         if finished.corrupted:
-            self._stop(gently=True)
+            self.stop(gently=True)
         return last, None, f"the device failed while {last.doing}: {finished.reason}"
 
     def _start(self) -> Child:
@@ -123,12 +123,12 @@ class Worker:
                 error = str(death)
             if error:
                 # A tool writes its reason as it exits.
-                self._stop(gently=True)
+                self.stop(gently=True)
                 raise CannotStart(self._card.info.name, error)
             self._ready = True
         return child
 
-    def _stop(self, gently: bool = False) -> None:
+    def stop(self, gently: bool = False) -> None:
         if self._child:
             self._child.close(_TOOL_EXIT_S if gently and self._wrapper else 0)
             self._child = None

@@ -88,6 +88,18 @@ def test_each_row_that_the_profiler_missed_says_why_and_the_rest_are_counted(ins
     assert rows.warning["large"].startswith("Not profiled: needs more memory")
 
 
+def test_best_profiles_only_the_rows_that_the_report_compares(inspected):
+    knobs = "+params.cost_us=[12,11,13]", "~variants.tuned.args", "params.n=[32,64]"
+    rows = inspected("profile=best", *knobs, tuned=0).reset_index()
+    assert rows.variant.tolist() == ["plain", "tuned", "tuned", "tuned"] * 2
+    counted = rows[rows.counter_kernels.notna()]
+    assert counted[["variant", "knobs"]].to_numpy().tolist() == [
+        ["plain", ""],
+        ["tuned", "cost_us=11"],
+    ]
+    assert set(rows.warning) == {""}
+
+
 def test_each_instructions_counts_are_saved_with_its_source_line(inspected, tmp_path):
     inspected("profile=true", trouble="lines")
     run = load(tmp_path / "run")
@@ -101,6 +113,9 @@ def test_each_instructions_counts_are_saved_with_its_source_line(inspected, tmp_
         "wasted_sectors": 280,
     }
     assert [line.total("stall_") for line in lines] == [0, 0, 0, 7, 0]
+    # Each instruction was also sampled once as it was issued.
+    issued = sum(line.total("instructions") for line in lines) / 10
+    assert run.results.counter_wait_memory[0] == pytest.approx(7 / (7 + issued))
     assert "-lineinfo" not in run.manifest["flags"]
 
 
@@ -116,7 +131,8 @@ def test_forbidden_counters_are_a_warning_with_the_remedy(inspected):
 
 def test_a_german_locale_and_a_chip_without_dram_counters_lose_only_those(inspected, monkeypatch):
     monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
-    counters = inspected("profile=true", trouble="no dram").filter(like="counter_").loc["plain"]
+    row = inspected("profile=true", trouble="no dram").loc["plain"]
+    counters = row.filter(regex="counter_(?!wait)")
     assert counters["counter_achieved_occupancy"] == pytest.approx(0.7644)
     assert counters.index[counters.isna()].tolist() == ["counter_dram_bytes"]
 

@@ -129,9 +129,9 @@ def test_however_short_the_search_every_variant_has_a_row(experiment, tmp_path):
     assert run_job(job, tmp_path / "run", card=scripted.card()).results.best.tolist() == [True] * 2
 
 
-def test_a_search_cannot_be_profiled(start):
+def test_a_search_cannot_be_sanitized(start):
     with pytest.raises(InputError, match="Search first"):
-        start(SPACE, "search_s=1", "profile=true")
+        start(SPACE, "search_s=1", "sanitize=true")
 
 
 def test_a_large_problem_is_saved_in_batches_and_spares_rows_far_behind(

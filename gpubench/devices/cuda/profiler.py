@@ -27,6 +27,7 @@ _SHARED = "smsp__inst_executed_op_shared_{}.sum".format
 _USED = "smsp__sass_average_data_bytes_per_sector_mem_global_op_{}.pct".format
 _INSTRUCTIONS = "smsp__inst_executed.sum"
 _ATOMIC_CYCLES = "lts__d_atomic_input_cycles_active"
+_DURATION = "gpu__time_duration.sum"
 
 # Over a variant's kernels: the sum of these metrics,
 _SUMS = {
@@ -39,6 +40,11 @@ _SUMS = {
     "atomic_requests": (_L1("requests", "global", "atom"), _L1("requests", "global", "red")),
     # The names of its two halves differ from chip to chip.
     "dram_bytes": ("dram__bytes.sum",),
+    "l2_sectors": ("lts__t_sectors_srcunit_tex.sum",),
+    "l1_cycles": ("l1tex__data_pipe_lsu_wavefronts.sum",),
+    "shared_atomic_cycles": ("l1tex__data_pipe_lsu_wavefronts_mem_shared_op_atom.sum",),
+    "busiest_atomic_cycles": (f"{_ATOMIC_CYCLES}.max",),
+    "kernel_ns": (_DURATION,),
 }
 # the sum of the first over the sum of the second,
 _RATIOS = {
@@ -48,21 +54,28 @@ _RATIOS = {
     "conflicts_per_shared_store": (_CONFLICTS("st"), _SHARED("st")),
     "active_lanes": ("smsp__thread_inst_executed.sum", _INSTRUCTIONS),
     "atomic_hotspot": (f"{_ATOMIC_CYCLES}.max", f"{_ATOMIC_CYCLES}.avg"),
+    "sm_busy": ("sm__cycles_active.sum", "sm__cycles_elapsed.sum"),
 }
 # and the mean of the first, weighted by the second.
 _MEANS = {
     "load_efficiency": (_USED("ld"), _L1("sectors", "global", "ld")),
     "store_efficiency": (_USED("st"), _L1("sectors", "global", "st")),
-    "achieved_occupancy": (
-        "sm__warps_active.avg.pct_of_peak_sustained_active",
-        "gpu__time_duration.sum",
-    ),
+    "achieved_occupancy": ("sm__warps_active.avg.pct_of_peak_sustained_active", _DURATION),
     "memory_stall": (
         "smsp__average_warps_issue_stalled_long_scoreboard_per_issue_active.ratio",
         _INSTRUCTIONS,
     ),
 }
 _METRICS = sorted({name for names in (_SUMS | _RATIOS | _MEANS).values() for name in names})
+# The share of the sampled warps that were stalled for these reasons.
+WAITS = {
+    "wait_memory": ("long_scoreboard", "lg_throttle", "tex_throttle", "drain"),
+    "wait_barrier": ("barrier", "membar", "sleeping"),
+    "wait_shared": ("short_scoreboard", "mio_throttle"),
+    "wait_arithmetic": ("math_pipe_throttle", "wait", "gmma"),
+    "wait_code": ("no_instructions", "branch_resolving"),
+}
+_SAMPLED = "smsp__pcsamp_warps_issue_stalled_"
 
 # For each instruction: the first of these metrics, less the second.
 _BY_INSTRUCTION = {
@@ -75,7 +88,7 @@ _BY_INSTRUCTION = {
     "conflicts": ("memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal"),
 }
 # A warp that was selected did not stall, and the samples that are "not issued" are in the rest too.
-_STALL = re.compile(r"smsp__pcsamp_warps_issue_stalled_(?!selected$)(\w+)(?<!_not_issued)")
+_STALL = re.compile(rf"{_SAMPLED}(?!selected$)(\w+)(?<!_not_issued)")
 
 # By an instruction's offset in its kernel, and the name of the count.
 Counts = Counter[tuple[int, str]]
@@ -122,7 +135,8 @@ def profiles(log: str) -> dict[int, Profile]:
             mark = int(row["Grid Size"].strip("()").split(",")[0]) - 1
             kernels[mark], counts[mark] = [], {}
         elif symbol and mark is not None:
-            kernels[mark].append({name: _number(name, row.get(name, "")) for name in _METRICS})
+            metrics = {name: _number(name, row.get(name, "")) for name in _METRICS}
+            kernels[mark].append(metrics | _waits(row))
             counts[mark].setdefault(symbol, Counter()).update(_by_instruction(row))
     return {
         mark: Profile(_combined(launches) if launches else {}, counts[mark])
@@ -156,6 +170,13 @@ def _by_instruction(row: Mapping[str, str]) -> Counts:
     return Counter({(at - start, name): n for name, it in found.items() for at, n in it.items()})
 
 
+def _waits(row: Mapping[str, str]) -> dict[str, float]:
+    reasons = [it[1] for it in map(_STALL.fullmatch, row) if it]
+    samples = {it: _number(it, row.get(_SAMPLED + it) or "0") for it in (*reasons, "selected")}
+    total = sum(samples.values()) or math.nan
+    return {name: sum(samples.get(it, 0) for it in own) / total for name, own in WAITS.items()}
+
+
 def _number(metric: str, text: str) -> float:
     try:
         return float(text.partition(" ")[0].replace(",", "")) / (100 if ".pct" in metric else 1)
@@ -175,4 +196,5 @@ def _combined(launches: Sequence[Mapping[str, float]]) -> dict[str, float]:
         **{name: sum(map(total, metrics)) for name, metrics in _SUMS.items()},
         **{name: over(total(top), base) for name, (top, base) in _RATIOS.items()},
         **{name: over(total(value, base), base) for name, (value, base) in _MEANS.items()},
+        **{name: over(total(name, _DURATION), _DURATION) for name in WAITS},
     }
