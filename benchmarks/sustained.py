@@ -1,12 +1,12 @@
 """`load=sustained` beside a plain ten-second loop of a float16 product, on a GPU. Needs PyTorch.
 
-python benchmarks/sustained.py [PAIRS]: each pair of identical rows takes ten seconds.
+python benchmarks/sustained.py [PAIRS]: each pair of identical rows takes nine seconds.
 """
 
 import io
 import sys
 import time
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 
 import pandas as pd
 import torch
@@ -33,18 +33,20 @@ def plain_loop_us(a: torch.Tensor, b: torch.Tensor) -> float:
 def main(pairs: int) -> None:
     a, b = (torch.randn(N, N, device="cuda").half() for _ in range(2))
     product(a, b)
-    plain_us, runs, began = plain_loop_us(a, b), [], time.perf_counter()
-    for seed in range(pairs):
-        with redirect_stdout(io.StringIO()):
-            run = gpubench.measure([product] * 2, (a, b), load="sustained", seed=seed)
-        runs.append(run.results)
-    row_s = (time.perf_counter() - began) / pairs / 2
-    rows = pd.concat(runs)
     print(torch.cuda.get_device_name())
-    print(
-        f"a plain loop: {plain_us:.1f} µs; sustained / plain: {rows.time_us.mean() / plain_us:.3f}"
-    )
-    print(f"{row_s:.2f} s a row")
+    first_us, runs, began = plain_loop_us(a, b), [], time.perf_counter()
+    # Ctrl-C keeps the pairs so far.
+    with suppress(KeyboardInterrupt):
+        for seed in range(pairs):
+            with redirect_stdout(io.StringIO()):
+                run = gpubench.measure([product] * 2, (a, b), load="sustained", seed=seed)
+            runs.append(run.results)
+    print(f"{(time.perf_counter() - began) / len(runs) / 2:.2f} s a row")
+    # The card warms up for minutes, so each loop is held against the pair next to it.
+    for plain_us, pair in ((first_us, runs[0]), (plain_loop_us(a, b), runs[-1])):
+        ratio = pair.time_us.mean() / plain_us
+        print(f"a plain loop: {plain_us:.1f} µs; sustained / plain: {ratio:.3f}")
+    rows = pd.concat(runs)
     print(rows[["burst_us", "time_us", "power_w", "energy_mj"]].agg(["min", "mean", "max"]))
     print(rows.loc[[1]].groupby(["verdict", "energy_verdict"]).size().to_string())
 

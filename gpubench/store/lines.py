@@ -22,7 +22,7 @@ class Line:
     # By opcode, then by name.
     counts: dict[str, dict[str, int]]
 
-    def total(self, prefix: str, opcodes: Collection[str] = ()) -> int:
+    def total(self, prefix: str | tuple[str, ...], opcodes: Collection[str] = ()) -> int:
         """Of the counts whose names begin so, for these opcodes or else for all."""
         chosen = (it for opcode, it in self.counts.items() if not opcodes or opcode in opcodes)
         return sum(n for counts in chosen for name, n in counts.items() if name.startswith(prefix))

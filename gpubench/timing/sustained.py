@@ -9,8 +9,8 @@ from gpubench.devices.protocol import CardState, Stopwatch, Stretch
 from gpubench.model import Activity
 from gpubench.timing.timer import Measurement
 
-# The clock follows a change of work within the first. The second holds eight steps of the meter.
-SETTLE_S, WINDOW_S = 0.3, 0.8
+# The clock follows a change of work within the first. The second holds seven steps of the meter.
+SETTLE_S, WINDOW_S = 0.3, 0.7
 # Each order is followed by its mirror image, so that steady warming favours no row.
 _MIRRORED_PAIRS = 2
 _HEAT_S = 0.4

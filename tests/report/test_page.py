@@ -141,7 +141,7 @@ def test_a_run_without_source_files_is_not_said_to_be_repeatable(tmp_path, no_st
     page = (run.folder / "report.html").read_text()
     assert "b is fastest" in page
     assert "gpubench rerun" not in page
-    assert "profile=true" not in page
+    assert "profile=best" not in page
 
 
 def test_a_large_run_has_a_bounded_page_that_says_what_is_left_out(

@@ -57,6 +57,10 @@ SIGNS = [
     ("launch-bound", TIMED, {"blocks": (2**19, 2**16)}),
     ("launch-bound", COUNTED, {"counter_kernels": (200, 1), "launch_floor_us": (0.7, 0.7)}),
     ("more memory traffic", COUNTED, {"counter_dram_bytes": (9e8, 3e8)}),
+    ("more L2 traffic", COUNTED, {"counter_l2_sectors": (6e7, 2e7)}),
+    ("more on-chip accesses", COUNTED, {"counter_l1_cycles": (6e7, 2e7)}),
+    ("atomic contention", COUNTED, {"counter_shared_atomic_cycles": (5e7, 1e6)}),
+    ("idle SMs", COUNTED, {"counter_sm_busy": (0.3, 0.95)}),
     ("no tensor cores", COMPILED, {"arithmetic": ("float32", "tensor float16")}),
     ("narrow loads", COMPILED, {"load_width_bytes": (4, 16)}),
     ("more instructions", COUNTED, {"counter_instructions": (3e8, 1e8)}),
@@ -124,6 +128,17 @@ def test_work_that_a_mechanism_brings_with_it_is_not_counted_twice():
     assert [(each.cause, each.share) for each in reasons(signs)] == [
         ("divergence", "about all of the gap")
     ]
+
+
+def test_time_that_no_kernel_takes_is_named():
+    (reason,) = reasons({"counter_kernel_ns": (1e5, 1e5)})
+    assert (reason.cause, reason.share) == ("copies or waits", "about all of the gap")
+
+
+def test_what_warps_wait_for_is_named_only_where_no_cause_is_known():
+    signs = {"counter_wait_barrier": (0.6, 0.1), "counter_wait_memory": (0.3, 0.8)}
+    assert [each.change for each in reasons(signs)] == ["shorter waits for other threads"]
+    assert [each.cause for each in reasons(signs | {"occupancy": (0.25, 1)})] == ["low occupancy"]
 
 
 def test_a_ceiling_that_the_fast_row_far_exceeds_excuses_nothing():
@@ -243,7 +258,7 @@ def test_a_small_change_is_no_cause_of_a_large_gap():
 
 
 def test_without_counters_the_reader_is_told_how_to_get_them():
-    assert "profile=true" in str(reasons({})[0])
+    assert "profile=best" in str(reasons({})[0])
 
 
 def test_a_variant_is_set_against_its_parent_each_at_its_best_knobs(tmp_path):

@@ -68,7 +68,7 @@ _MEANS = {
 }
 _METRICS = sorted({name for names in (_SUMS | _RATIOS | _MEANS).values() for name in names})
 # The share of the sampled warps that were stalled for these reasons.
-WAITS = {
+STALLS = {
     "wait_memory": ("long_scoreboard", "lg_throttle", "tex_throttle", "drain"),
     "wait_barrier": ("barrier", "membar", "sleeping"),
     "wait_shared": ("short_scoreboard", "mio_throttle"),
@@ -174,7 +174,7 @@ def _waits(row: Mapping[str, str]) -> dict[str, float]:
     reasons = [it[1] for it in map(_STALL.fullmatch, row) if it]
     samples = {it: _number(it, row.get(_SAMPLED + it) or "0") for it in (*reasons, "selected")}
     total = sum(samples.values()) or math.nan
-    return {name: sum(samples.get(it, 0) for it in own) / total for name, own in WAITS.items()}
+    return {name: sum(samples.get(it, 0) for it in own) / total for name, own in STALLS.items()}
 
 
 def _number(metric: str, text: str) -> float:
@@ -196,5 +196,5 @@ def _combined(launches: Sequence[Mapping[str, float]]) -> dict[str, float]:
         **{name: sum(map(total, metrics)) for name, metrics in _SUMS.items()},
         **{name: over(total(top), base) for name, (top, base) in _RATIOS.items()},
         **{name: over(total(value, base), base) for name, (value, base) in _MEANS.items()},
-        **{name: over(total(name, _DURATION), _DURATION) for name in WAITS},
+        **{name: over(total(name, _DURATION), _DURATION) for name in STALLS},
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from gpubench.compile import sass
-from gpubench.report.explain.causes import profiled
+from gpubench.report.explain.gap import profiled
 from gpubench.report.explain.lines import Annotated, Place, annotated
 from gpubench.report.explain.why import Step
 from gpubench.report.words import amount, percent

@@ -1,13 +1,13 @@
 """The time between a slow row and a fast one, and how much of it each cause can account for."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, log
-from typing import Literal
 
 from gpubench.model import Row
 from gpubench.report.explain.mix import Mix
+from gpubench.report.words import amount
 from gpubench.store.columns import COUNTER_PREFIX
 from gpubench.store.run import Run
 
@@ -18,8 +18,12 @@ TIMED = "inferred from the timing"
 # The estimates price work at a unit's top rate, so they tend to be low. A cause under this share
 # would be a minor one even if it cost twice as much.
 _LEAST_SHARE = 0.2
-
-Unit = Literal["memory", "issue", ""]
+# Smaller ratios than this are common between kernels that run equally fast.
+CLEAR = 1.5
+# Traffic and instructions cost time in proportion, so less of a change counts.
+PROPORTIONAL = 1.15
+# At about the copy bandwidth, memory is busy, and more requests in flight cannot help.
+_SATURATED = (0.95, 1.15)
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,13 @@ class Evidence:
     cost_us: float = 0
     # Where the figures allow a greater cost: at most this, of what other causes leave unexplained.
     most_us: float = 0
-    # The part of the card that does the work.
-    unit: Unit = ""
-    # Whether this is all of that unit's extra work, including what other causes bring with them.
-    total: bool = False
+    # The causes that bring some of this work with them, which is not counted twice.
+    includes: Collection[str] = ()
     # The instructions that it is about, where the cause alone does not tell.
     opcodes: Collection[str] = ()
+
+
+Clues = Iterator[Evidence]
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,16 @@ class Gap:
     def sm_cycles_per_us(self) -> float:
         device = self.run.manifest["device"]
         return device["clock_mhz"] * device["sm_count"]
+
+    @property
+    def saturated(self) -> bool:
+        """Not if the fast row goes far past the copy, for then that is no ceiling."""
+        shares = self.both("copy_share")
+        return shares is not None and _SATURATED[0] < shares[0] and shares[1] < _SATURATED[1]
+
+    def is_binding(self, cycles: float) -> bool:
+        """Far below a unit's top rate, its work hides behind whatever the warps wait for."""
+        return cycles / self.sm_cycles_per_us >= self.slow["time_us"] / 3
 
     def both(self, column: str) -> tuple[float, float] | None:
         pair = self.slow.get(column), self.fast.get(column)
@@ -98,8 +113,7 @@ class Gap:
         found = list(evidence)
 
         def own_us(it: Evidence) -> float:
-            parts = [e for e in found if it.total and not e.total and e.unit == it.unit]
-            return max(0, it.cost_us - sum(part.cost_us for part in parts))
+            return max(0, it.cost_us - sum(own_us(e) for e in found if e.cause in it.includes))
 
         unexplained_us = max(0, self.time_us - sum(map(own_us, found)))
 
@@ -112,6 +126,14 @@ class Gap:
             for it in found
             if time_us(it) >= _LEAST_SHARE * self.time_us
         ]
+
+
+def profiled(row: Row) -> bool:
+    return any(name.startswith(COUNTER_PREFIX) and row[name] is not None for name in row)
+
+
+def briefly(pair: tuple[float, float]) -> tuple[str, str]:
+    return amount(pair[0], 2), amount(pair[1], 2)
 
 
 def warps(row: Row) -> int:

@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from gpubench.report.explain.causes import OPCODES
+from gpubench.devices.cuda.profiler import STALLS
+from gpubench.report.explain.causes import WAITS
 from gpubench.report.explain.gap import Evidence
+from gpubench.report.explain.memory import OPCODES
 from gpubench.report.words import listing
 from gpubench.store.lines import STALL_PREFIX, Line
 
 _MEMORY_STALL = f"{STALL_PREFIX}long_scoreboard"
 # The count that shows where each cause arises, and on which opcodes if not on all.
-_TRACES: dict[str, tuple[str, Collection[str]]] = {
+_TRACES: dict[str, tuple[str | tuple[str, ...], Collection[str]]] = {
     "uncoalesced loads": ("wasted_sectors", OPCODES["global load"]),
     "uncoalesced stores": ("wasted_sectors", OPCODES["global store"]),
     "bank conflicts": ("conflicts", ()),
@@ -24,6 +26,9 @@ _TRACES: dict[str, tuple[str, Collection[str]]] = {
     "narrow loads": ("instructions", OPCODES["global load"]),
     "few loads in flight": (_MEMORY_STALL, ()),
     "low occupancy": (STALL_PREFIX, ()),
+    "more L2 traffic": ("sectors", ()),
+    "more on-chip accesses": ("instructions", [name for own in OPCODES.values() for name in own]),
+    **{WAITS[it]: (tuple(STALL_PREFIX + name for name in STALLS[it]), ()) for it in WAITS},
 }
 # Nsight Compute's reasons for a stall. Any other keeps its own name.
 _WAITS = {

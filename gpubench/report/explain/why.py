@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from gpubench.model import Row, Status, label
-from gpubench.report.explain.causes import causes, profiled
-from gpubench.report.explain.gap import COMPILED, Gap, Share
+from gpubench.report.explain.causes import WAITS, causes
+from gpubench.report.explain.gap import COMPILED, Gap, Share, profiled
 from gpubench.report.explain.lines import Place, blamed, worded
 from gpubench.report.results import Ratio, Results, grouped, is_sustained, unlike
 from gpubench.report.words import percent, places
@@ -28,6 +28,11 @@ _WORDINGS = {
     "narrow loads": ("wider loads", "narrower loads"),
     "more memory traffic": ("less memory traffic", "more memory traffic"),
     "more instructions": ("fewer instructions", "more instructions"),
+    "more L2 traffic": ("less L2 traffic", "more L2 traffic"),
+    "more on-chip accesses": ("fewer on-chip accesses", "more on-chip accesses"),
+    "copies or waits": ("less copying or waiting", "more copying or waiting"),
+    "idle SMs": ("fewer idle SMs", "more idle SMs"),
+    **{cause: (f"shorter {cause}", f"longer {cause}") for cause in WAITS.values()},
 }
 _LAUNCH = ("blocks", "block_threads", "shared_bytes")
 
@@ -177,7 +182,7 @@ def _reasons(results: Results, parent: Row, child: Row, ratio: Ratio | None) -> 
     elif results.manifest["settings"]["profile"]:
         gap = "without counters, which the profiler did not give for both"
     else:
-        gap = "without counters" + ", which profile=true adds" * bool(results.manifest["sources"])
+        gap = "without counters" + ", which profile=best adds" * bool(results.manifest["sources"])
     return [Reason("", f"no evidence of a cause {gap}")]
 
 

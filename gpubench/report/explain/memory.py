@@ -1,0 +1,180 @@
+"""The causes that lie in how a kernel uses memory."""
+
+from collections.abc import Collection
+from math import inf
+
+from gpubench.report.explain.gap import (
+    CLEAR,
+    COMPILED,
+    COUNTED,
+    PROPORTIONAL,
+    Clues,
+    Evidence,
+    Gap,
+    briefly,
+    profiled,
+)
+from gpubench.report.words import brief, percent
+from gpubench.store.columns import COUNTER_PREFIX
+
+# L1 looks up one scattered sector a cycle. Stores and spills go on to L2, which is slower.
+_SECTOR_CYCLES = {"load": 1, "store": 1.5, "local": 1.5}
+_SECTOR_BYTES = 32
+# Two sectors are the least that DRAM moves.
+_DRAM_ACCESS_BYTES = 64
+# One address takes an atomic every 1.5 cycles on an H200, whose 132 SMs share about 96 L2 slices.
+_ATOMIC_CYCLES = 1.5 * 132 / 96
+OPCODES = {
+    "global load": ("LDG", "LD", "LDGSTS"),
+    "global store": ("STG", "ST"),
+    "shared load": ("LDS", "LDSM"),
+    "shared store": ("STS", "STSM"),
+    "local": ("LDL", "STL"),
+}
+_NEEDLESS = ("uncoalesced loads", "uncoalesced stores", "register spills", "local memory")
+
+
+def clues(gap: Gap) -> Clues:
+    for rule in (_uncoalesced, _bank_conflicts):
+        yield from rule("load", gap)
+        yield from rule("store", gap)
+    for other in (_local_memory, _atomics, _shared_atomics, _traffic, _caches):
+        yield from other(gap)
+    yield from _loads_in_flight(gap)
+    yield from _load_width(gap)
+
+
+def _requests(gap: Gap, opcodes: Collection[str]) -> float:
+    """Without machine code to count them in, enough to pass once over half of the data."""
+    data_bytes = gap.slow["bytes"] or min(gap.counted("dram_bytes") or [0])
+    return gap.runs(opcodes) or data_bytes / 2 / 128
+
+
+def _sectors_us(gap: Gap, sectors: float, access: str) -> float:
+    """What needless sectors cost: in the caches, or in DRAM as far as its traffic rose."""
+    moved = gap.counted("dram_bytes") or (0, 0)
+    from_dram = min(moved[0] - moved[1], _DRAM_ACCESS_BYTES * sectors)
+    return max(sectors * _SECTOR_CYCLES[access] / gap.sm_cycles_per_us, gap.dram_us(from_dram))
+
+
+def _uncoalesced(access: str, gap: Gap) -> Clues:
+    sectors, used = gap.counted(f"sectors_per_{access}"), gap.counted(f"{access}_efficiency")
+    if not (sectors and used and all(sectors) and all(used)):
+        return
+    # A wide access touches many sectors and wastes none. A broadcast wastes most of just one.
+    if used[1] < CLEAR * used[0] or sectors[0] <= 4:
+        return
+    if sectors[0] >= CLEAR * sectors[1]:
+        figure, values = f"sectors for each {access} {{}}", briefly(sectors)
+    else:
+        figure, values = "bytes used of each sector {}", (percent(used[0]), percent(used[1]))
+    counted = gap.slow.get(f"{COUNTER_PREFIX}global_{access}_requests")
+    requests = counted or _requests(gap, OPCODES[f"global {access}"])
+    cost_us = _sectors_us(gap, requests * sectors[0] * (1 - used[0] / used[1]), access)
+    yield Evidence(f"uncoalesced {access}s", figure, *values, COUNTED, cost_us)
+
+
+def _bank_conflicts(access: str, gap: Gap) -> Clues:
+    name = f"{COUNTER_PREFIX}conflicts_per_shared_{access}"
+    # A kernel without shared memory has no such figure, and no conflicts.
+    conflicts = gap.slow.get(name) or 0, gap.fast.get(name) or 0
+    if profiled(gap.fast) and 1 + conflicts[0] >= CLEAR * (1 + conflicts[1]):
+        # Each conflict takes a cycle.
+        opcodes = OPCODES[f"shared {access}"]
+        counted = gap.slow.get(f"{COUNTER_PREFIX}shared_{access}_requests")
+        cycles = (conflicts[0] - conflicts[1]) * (counted or _requests(gap, opcodes))
+        figure, cost_us = f"{{}} for each shared {access}", cycles / gap.sm_cycles_per_us
+        yield Evidence(
+            "bank conflicts", figure, *briefly(conflicts), COUNTED, cost_us, opcodes=opcodes
+        )
+
+
+def _local_memory(gap: Gap) -> Clues:
+    spilled = gap.both("spill_bytes") or (0, 0)
+    cause = "register spills" if spilled[0] > spilled[1] else "local memory"
+    if sectors := gap.counted("local_sectors"):
+        if sectors[0] > CLEAR * sectors[1]:
+            cost_us = _sectors_us(gap, sectors[0] - sectors[1], "local")
+            figure, values = "local memory sectors {}", briefly(sectors)
+            yield Evidence(cause, figure, *values, COUNTED, cost_us)
+        return
+    # Two words more or less are nothing.
+    for column, slack in (("spill_bytes", 8), ("local_accesses", 2), ("stack_bytes", 8)):
+        amounts = gap.both(column) or (0, 0)
+        if amounts[0] + slack >= CLEAR * (amounts[1] + slack):
+            # At worst, every lane of an access has a sector of its own, which comes from DRAM.
+            accesses = gap.runs(OPCODES["local"])
+            most_us = inf if accesses is None else gap.dram_us(accesses * 32 * _SECTOR_BYTES)
+            figure = f"{column.replace('_', ' ')} {{}}"
+            yield Evidence(cause, figure, *briefly(amounts), COMPILED, most_us=most_us)
+            return
+
+
+def _loads_in_flight(gap: Gap) -> Clues:
+    loads, stall = gap.both("loads_in_flight"), gap.slow.get(f"{COUNTER_PREFIX}memory_stall")
+    # A warp that hardly waits for memory gains nothing from asking earlier.
+    if not loads or gap.saturated or (stall is not None and stall < 2):
+        return
+    if 0 < loads[0] <= loads[1] / 2:
+        values, most_us = briefly(loads), gap.if_proportional_us(loads[1] / loads[0])
+        yield Evidence("few loads in flight", "{} a thread", *values, COMPILED, most_us=most_us)
+
+
+def _atomics(gap: Gap) -> Clues:
+    if not (requests := gap.counted("atomic_requests")):
+        return
+    hotspot = gap.counted("atomic_hotspot")
+    if hotspot and hotspot[0] >= CLEAR * hotspot[1]:
+        figure, values = "busiest L2 slice {}× the mean", briefly(hotspot)
+    elif requests[0] > CLEAR * requests[1]:
+        figure, values = "global atomics {}", briefly(requests)
+    else:
+        return
+    slow, fast = (
+        row[f"{COUNTER_PREFIX}atomic_requests"] * (row.get(f"{COUNTER_PREFIX}atomic_hotspot") or 1)
+        for row in (gap.slow, gap.fast)
+    )
+    cost_us = max(0, slow - fast) * _ATOMIC_CYCLES / gap.sm_cycles_per_us
+    # A request may hold an atomic for each lane.
+    yield Evidence("atomic contention", figure, *values, COUNTED, cost_us, 32 * cost_us)
+
+
+def _shared_atomics(gap: Gap) -> Clues:
+    cycles = gap.counted("shared_atomic_cycles")
+    if cycles and cycles[0] > CLEAR * cycles[1]:
+        figures = "cycles on shared atomics {}", *briefly(cycles), COUNTED
+        cost_us = (cycles[0] - cycles[1]) / gap.sm_cycles_per_us
+        yield Evidence("atomic contention", *figures, cost_us, opcodes=["ATOMS"])
+
+
+def _caches(gap: Gap) -> Clues:
+    """Each SM takes at most one sector a cycle from L2, and makes one pass through its L1."""
+    for counter, cause, figure, others in (
+        ("l2_sectors", "more L2 traffic", "L2 sectors {}", "more memory traffic"),
+        (
+            "l1_cycles",
+            "more on-chip accesses",
+            "cycles of L1 and shared memory {}",
+            "bank conflicts",
+        ),
+    ):
+        cycles = gap.counted(counter)
+        if cycles and gap.is_binding(cycles[0]) and cycles[0] >= PROPORTIONAL * cycles[1]:
+            cost_us = (cycles[0] - cycles[1]) / gap.sm_cycles_per_us
+            includes = (*_NEEDLESS, "atomic contention", others)
+            yield Evidence(cause, figure, *briefly(cycles), COUNTED, cost_us, includes=includes)
+
+
+def _traffic(gap: Gap) -> Clues:
+    moved = gap.counted("dram_bytes")
+    if moved and moved[0] > PROPORTIONAL * moved[1]:
+        figures = "DRAM {} MB", brief(moved[0] / 1e6), brief(moved[1] / 1e6)
+        cost_us = gap.dram_us(moved[0] - moved[1])
+        yield Evidence("more memory traffic", *figures, COUNTED, cost_us, includes=_NEEDLESS)
+
+
+def _load_width(gap: Gap) -> Clues:
+    widths = gap.both("load_width_bytes")
+    if widths and 0 < widths[0] < widths[1]:
+        values, most_us = briefly(widths), gap.if_proportional_us(widths[1] / widths[0])
+        yield Evidence("narrow loads", "widest {} bytes", *values, COMPILED, most_us=most_us)
