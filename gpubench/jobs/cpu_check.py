@@ -213,6 +213,7 @@ class _Checker:
                 for position in problem.matching(choice[0], chosen)
             ]
         verdict = _Verdict(Status.CHECKED.value) if rows else _ABSENT
+        declined = []
         for problem, position in rows:
             batch, settled = self._builds.batch(problem, [position])
             outcome = (settled or worker.run(batch))[position]
@@ -220,6 +221,9 @@ class _Checker:
             # With no launch to its name, it is the Python around the kernels that failed here.
             if outcome.status in _FAULTS and outcome.launched:
                 return _Verdict(outcome.status.value, outcome.message, point)
-            if outcome.status is not Status.CHECKED:
+            if outcome.status is Status.SKIPPED and not outcome.launched:
+                declined.append(_Verdict(_UNCHECKED, outcome.message, point))
+            elif outcome.status is not Status.CHECKED:
                 verdict = _Verdict(_UNCHECKED, outcome.message, point)
-        return verdict
+        # A variant need not take every size.
+        return declined[-1] if 0 < len(declined) == len(rows) else verdict

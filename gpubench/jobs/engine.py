@@ -95,7 +95,7 @@ class Engine:
         )
         tools = [name for name in ("sanitize", "profile") if getattr(job.settings, name)]
         if card.info.kind == "host":
-            writer.note(notes=[f"{name}=true did nothing: it needs a GPU." for name in tools])
+            writer.note(notes=[f"`{name}` did nothing: it needs a GPU." for name in tools])
             tools = []
         self._sanitizing = Sanitizing(card, self._pending * ("sanitize" in tools), builds)
         self._profiling = Profiling(card, builds, writer) if "profile" in tools else None

@@ -20,8 +20,8 @@ from gpubench.store.writer import RunWriter
 from gpubench.worker.messages import Outcome
 
 _NO_LINES = (
-    "The profiler's counts for {} cannot be traced to source lines. That needs nvdisasm, and "
-    "machine code that stays the same with -lineinfo. Try `options: [-lineinfo]`."
+    "The profiler's counts for {} cannot be traced to lines of your source. A library's kernels, "
+    "such as CUB's, have none. For your own, install nvdisasm, or try `options: [-lineinfo]`."
 )
 
 # A problem, and a position in it.

@@ -53,6 +53,11 @@ SIGNS = [
         COUNTED,
         {"counter_atomic_requests": (5e5, 5e5), "counter_atomic_hotspot": (80, 1.2)},
     ),
+    (
+        "atomic contention",
+        COUNTED,
+        {"counter_atomic_requests": (5e5, 5e5), "counter_busiest_atomic_cycles": (3e5, 1e4)},
+    ),
     ("divergence", COUNTED, {"counter_active_lanes": (4, 32)}),
     ("launch-bound", TIMED, {"blocks": (2**19, 2**16)}),
     ("launch-bound", COUNTED, {"counter_kernels": (200, 1), "launch_floor_us": (0.7, 0.7)}),

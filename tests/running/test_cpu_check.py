@@ -47,6 +47,12 @@ def only_on_a_gpu(kernels, n, device):
     assert device.kind == "cuda"
     return by_call(kernels, n, 1)
 
+def not_32(n):
+    from gpubench import Skip
+    if n == 32:
+        raise Skip("needs more")
+    return {}
+
 def no_kernel(x, y):
     def work():
         y[:] = x.reshape(-1, 2)[:, ::-1].ravel()
@@ -121,6 +127,12 @@ def test_what_the_cpu_cannot_run_is_said_and_is_no_fault(job_of, tmp_path, capsy
     for text in told(done, capsys):
         assert "no full CPU check of ptx" in text and "The CPU cannot run this kernel" in text
         assert "found a fault" not in text
+
+
+@pytest.mark.parametrize(("sizes", "status"), [("[32, 96]", "checked"), ("32", "unchecked")])
+def test_a_variant_may_decline_some_of_the_small_sizes(job_of, tmp_path, sizes, status):
+    job = job_of(head=HEAD.replace("[32, 96]", sizes), picky=RIGHT[:-1] + ", prepare: not_32}")
+    assert statuses(run(job, tmp_path)) == {"picky": status}
 
 
 def test_what_was_not_checked_in_time_is_said(job_of, tmp_path, monkeypatch, capsys):

@@ -23,7 +23,7 @@ _SECTOR_BYTES = 32
 # Two sectors are the least that DRAM moves.
 _DRAM_ACCESS_BYTES = 64
 # One address takes an atomic every 1.5 cycles on an H200, whose 132 SMs share about 96 L2 slices.
-_ATOMIC_CYCLES = 1.5 * 132 / 96
+_ATOMIC_CYCLES, _L2_SLICES = 1.5, 96
 OPCODES = {
     "global load": ("LDG", "LD", "LDGSTS"),
     "global store": ("STG", "ST"),
@@ -123,20 +123,23 @@ def _loads_in_flight(gap: Gap) -> Clues:
 def _atomics(gap: Gap) -> Clues:
     if not (requests := gap.counted("atomic_requests")):
         return
-    hotspot = gap.counted("atomic_hotspot")
+    hotspot, busiest = gap.counted("atomic_hotspot"), gap.counted("busiest_atomic_cycles")
     if hotspot and hotspot[0] >= CLEAR * hotspot[1]:
         figure, values = "busiest L2 slice {}× the mean", briefly(hotspot)
     elif requests[0] > CLEAR * requests[1]:
         figure, values = "global atomics {}", briefly(requests)
+    elif busiest and busiest[0] > CLEAR * busiest[1]:
+        figure, values = "atomics on the busiest L2 slice {}", briefly(busiest)
     else:
         return
-    slow, fast = (
-        row[f"{COUNTER_PREFIX}atomic_requests"] * (row.get(f"{COUNTER_PREFIX}atomic_hotspot") or 1)
-        for row in (gap.slow, gap.fast)
+    slow, fast = busiest or (
+        count * (row.get(f"{COUNTER_PREFIX}atomic_hotspot") or 1) / _L2_SLICES
+        for count, row in zip(requests, (gap.slow, gap.fast), strict=True)
     )
-    cost_us = max(0, slow - fast) * _ATOMIC_CYCLES / gap.sm_cycles_per_us
-    # A request may hold an atomic for each lane.
-    yield Evidence("atomic contention", figure, *values, COUNTED, cost_us, 32 * cost_us)
+    cost_us = max(0, slow - fast) * _ATOMIC_CYCLES / gap.run.manifest["device"]["clock_mhz"]
+    # Where only requests were counted, each may hold an atomic for each lane.
+    most_us = 0 if busiest else 32 * cost_us
+    yield Evidence("atomic contention", figure, *values, COUNTED, cost_us, most_us)
 
 
 def _shared_atomics(gap: Gap) -> Clues:
