@@ -1,6 +1,8 @@
 """How often the report's first cause is the one that was planted. Needs a GPU and Nsight Compute.
 
 Usage: python benchmarks/causes.py FOLDER
+
+The pairs in held_out/ were written after the rules, and no rule is to be fitted to them.
 """
 
 import sys
@@ -11,7 +13,7 @@ from gpubench.report.explain.why import steps
 from gpubench.report.results import Results
 
 HERE = Path(__file__).parent
-EXPERIMENTS = (HERE.parent / "tests/examples/causes", HERE / "decoys")
+EXPERIMENTS = (HERE.parent / "tests/examples/causes", HERE / "decoys", HERE / "held_out")
 WITHOUT_DECOY = {
     "in_registers": "register spills",
     "many_blocks_an_sm": "low occupancy",
@@ -22,21 +24,27 @@ WITHOUT_DECOY = {
 }
 
 
+def score(run: gpubench.Run) -> tuple[int, ...]:
+    right = fooled = 0
+    for step in (step for step in steps(Results(run)) if step.child["parent"]):
+        expected = WITHOUT_DECOY.get(step.child["variant"]) or str(step.child["change"])
+        planted, _, decoy = expected.partition(", not ")
+        first = step.reasons[0]
+        right += first.cause == planted and first.improved
+        fooled += bool(decoy) and first.cause == decoy
+        print(f"{step.name}: {step.ratio}. Planted: {expected}. Named: {first} {first.share}")
+    # A pair that failed has no step, and counts as a miss.
+    return right, run.results["variant"][run.results["parent"] != ""].nunique(), fooled
+
+
 def main(folder: Path) -> int:
-    pairs = right = fooled = 0
+    scores = {}
     for experiment in EXPERIMENTS:
         settings = "device=cuda", "profile=true", f"hydra.run.dir='{folder / experiment.name}'"
-        run = gpubench.run(experiment, *settings)
-        # A pair that failed has no step, and counts as a miss.
-        pairs += run.results["variant"][run.results["parent"] != ""].nunique()
-        for step in (step for step in steps(Results(run)) if step.child["parent"]):
-            expected = WITHOUT_DECOY.get(step.child["variant"]) or str(step.child["change"])
-            planted, _, decoy = expected.partition(", not ")
-            first = step.reasons[0]
-            right += first.cause == planted and first.improved
-            fooled += bool(decoy) and first.cause == decoy
-            print(f"{step.name}: {step.ratio}. Planted: {expected}. Named: {first} {first.share}")
-    print(f"The first cause is right in {right} of {pairs} pairs, and a decoy in {fooled}.")
+        scores[experiment.name] = score(gpubench.run(experiment, *settings))
+    right, pairs, fooled = scores["all"] = tuple(map(sum, zip(*scores.values(), strict=True)))
+    for name, counts in scores.items():
+        print("{}: the first cause is right in {} of {}, and a decoy in {}.".format(name, *counts))
     return int(right < 0.9 * pairs or fooled > 0)
 
 
