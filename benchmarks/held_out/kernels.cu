@@ -9,14 +9,20 @@ template <Decoy DECOY>
 __device__ unsigned on_the_diagonal(unsigned word, unsigned* tally, unsigned zero) {
   if (DECOY == TALLY && threadIdx.x == 0) atomicAdd(tally, 1u);
   if (DECOY == STACK) {
-    unsigned bytes[24];
-    for (int k = 0; k < 24; ++k) bytes[k] = word >> k;
-    return bytes[word % 24] * zero;
+    unsigned parts[24];
+#pragma unroll 1
+    for (int k = 0; k < 24; ++k) parts[k] = word >> k;
+    return parts[word % 24] * zero;
   }
   if (DECOY == ONE_BANK) {
     __shared__ volatile unsigned column[32][32];
-    column[threadIdx.x][threadIdx.y] = word;
-    return column[threadIdx.x][threadIdx.y] * zero;
+    // The loop keeps the branch. The profiler would count instructions that are only masked off.
+#pragma unroll 1
+    for (int k = 0; k < 2; ++k) {
+      column[threadIdx.x][threadIdx.y] = word;
+      word += column[threadIdx.x][threadIdx.y];
+    }
+    return word * zero;
   }
   return 0;
 }

@@ -10,7 +10,15 @@ from gpubench.devices.limits import occupancy
 from gpubench.jobs.problem import Problem
 from gpubench.model import FAILURES, DeviceInfo, Kernel, Row, label
 from gpubench.store.columns import COUNT_PREFIX, PARAM_PREFIX, RATE_PREFIX, ROW_KEY
-from gpubench.timing.statistics import Interval, fair, interval, paired, repetition_logs, verdict
+from gpubench.timing.statistics import (
+    Interval,
+    fair,
+    in_own_memory,
+    interval,
+    paired,
+    repetition_logs,
+    verdict,
+)
 from gpubench.variants.variant import Configuration
 from gpubench.worker.messages import Outcome
 
@@ -40,6 +48,8 @@ class Tabulator:
             for prefix, other in (("", each.baseline), ("parent_", each.parent)):
                 if other is not None and other in logs and _same_load(outcomes[other], outcome):
                     speedup = interval(paired(logs[other], logs[position]))
+                    if other != position and (outcome.returns or outcomes[other].returns):
+                        speedup = in_own_memory(speedup)
                     speedup = fair(speedup, outcomes[other].columns, row)
                     row |= _interval_columns(f"{prefix}speedup", "", speedup)
                     if other != position and outcomes[other].columns["timer"] == row["timer"]:

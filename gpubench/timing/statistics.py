@@ -16,6 +16,8 @@ CONFIDENCE = 0.95
 # then hold the truth too seldom, so those are drawn a little wider.
 FIRST_LOOK, _FIRST_LOOK_CONFIDENCE = 10, 0.96
 _LONE_ERROR_US = 0.5
+# What 1,000 identical PyTorch pairs on an H100 needed for their intervals to hold 95% of the time.
+_OWN_MEMORY_REACH = 0.0025
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,12 @@ def fair(speedup: Interval, reference: Mapping[str, Any], own: Mapping[str, Any]
     low = (reference_us - _LONE_ERROR_US) / own_us
     high = reference_us / (own_us - _LONE_ERROR_US)
     return Interval(speedup.value, min(speedup.low, low), max(speedup.high, high))
+
+
+def in_own_memory(speedup: Interval) -> Interval:
+    """Rivals that allocate their results cannot share buffers, and each keeps a small bias."""
+    reach = np.hypot(np.log(speedup.high / speedup.value), _OWN_MEMORY_REACH)
+    return _around(np.log(speedup.value), reach)
 
 
 def _around(centre: float, reach: float) -> Interval:

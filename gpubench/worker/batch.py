@@ -332,10 +332,12 @@ class BatchRun:
         samples: dict[str, np.ndarray] | None = None,
         **columns: Any,
     ) -> None:
-        launched = tuple(self._bound[row].launched.values()) if row in self._bound else ()
+        bound = self._bound.get(row)
+        launched = tuple(bound.launched.values()) if bound else ()
         warnings = (*self._data.warnings, *self._cautions.get(row, ()), *warnings)
         columns = self._columns | columns
-        self._send(Outcome(row, status, message, warnings, launched, columns, samples or {}))
+        outcome = row, status, message, warnings, launched, columns, samples or {}
+        self._send(Outcome(*outcome, returns=bool(bound and bound.returns)))
 
 
 def _typical(clocks_mhz: Iterable[int | None]) -> int | None:

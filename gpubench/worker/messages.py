@@ -71,6 +71,8 @@ class Outcome:
     columns: Mapping[str, Any] = field(default_factory=dict)
     # Columns of the samples.
     samples: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # Whether it may allocate its outputs itself.
+    returns: bool = False
 
 
 @dataclass(frozen=True)

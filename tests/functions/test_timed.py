@@ -50,6 +50,13 @@ def test_functions_get_times_verdicts_and_their_kernels(capsys):
     assert "report.html" not in printed
 
 
+def test_functions_are_not_told_apart_by_less_than_their_own_memory_can_cause():
+    rows = rows_for({"first": costing(400), "second": costing(400.8)}, margin=0.0001)
+    assert (rows.speedup_low["first"], rows.speedup_high["first"]) == (1, 1)
+    assert rows.verdict["second"] == "unclear"
+    assert 1.0025 <= rows.speedup_high["second"] / rows.speedup["second"] < 1.003
+
+
 def test_work_that_queues_nothing_gets_no_time():
     rows = rows_for({"real": costing(40), "on_the_cpu": lambda x: 2 * x})
     assert rows.status["on_the_cpu"] == "invalid"
