@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGTERM, on_sigterm)
-        # Spares the interpreter a last search through all of them as it exits.
+        # Spares the interpreter a last garbage collection as it exits.
         gc.freeze()
 
 

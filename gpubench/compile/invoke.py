@@ -18,7 +18,7 @@ _ALWAYS = ("-device-int128", "-default-device")
 def invoke(program: Program, source: DeviceSource, options: Sequence[str]) -> nvrtc.Output:
     """The output has two symbols: the kernel's, and one that spells out its parameters' types."""
     folders = [*program.flags.library_dirs, *toolkit.include_dirs()]
-    text, headers = surround(source, program.flags.defines, folders)
+    text, headers = surround(source, program.flags.defines, program.macros, folders)
     kernel = program.build.kernel
     try:
         output = nvrtc.compile_program(

@@ -115,7 +115,11 @@ def cached_library(build: Build, arch: str) -> Library | None:
 
 
 def _entry(sources: Sources, arch: str) -> Path:
-    key = cache.digest(nvcc.fingerprint(), list(_linked(sources)), sources.key(), arch)
+    # A static library's code is copied into the build.
+    folders = (_library_folder(sources, it) for it in sources.flags.host_options if it[:2] == "-L")
+    archives = (path for folder in folders for path in folder.glob("*.a") if path.is_file())
+    stamps = sorted((path.name, path.stat().st_size, path.stat().st_mtime) for path in archives)
+    key = cache.digest(nvcc.fingerprint(), list(_linked(sources)), stamps, sources.key(), arch)
     return cache.root() / "kernels" / key
 
 
@@ -187,10 +191,14 @@ def _linked(sources: Sources) -> Iterator[str]:
             yield "-lcudart"
     for option in sources.flags.host_options:
         if option.startswith("-L"):
-            folder = (experiment_folder(sources.build.source) / option[2:]).absolute()
+            folder = _library_folder(sources, option)
             yield f'-Xlinker=-L,"{folder}",-rpath,"{folder}"'
         elif option.removeprefix("-l") not in provided:
             yield option
+
+
+def _library_folder(sources: Sources, option: str) -> Path:
+    return (experiment_folder(sources.build.source) / option.removeprefix("-L")).absolute()
 
 
 def _plain_name(build: Build) -> str:

@@ -259,6 +259,12 @@ def test_nvcc_spellings_take_effect_and_leave_no_paths(tmp_path):
     assert "-O3 was dropped" in kernel.notes[0]
 
 
+def test_a_macro_can_name_a_system_header_but_not_a_local_one(tmp_path):
+    source = write(tmp_path / "k.cu", "#include HEADER\n" + FILL)
+    assert compiled(source, "fill", HEADER="<cuda_fp16.h>", VALUE="1").notes == ()
+    assert "k.cu:1: only nvcc can find" in error(source, "fill", HEADER='"a.h"', VALUE="1")
+
+
 def test_a_debug_build_says_so_and_survives_the_warning_about_recursion(tmp_path):
     text = "__device__ int f(int n) { return n < 2 ? n : f(n - 1) * f(n - 2); }\n" + FILL
     kernel = compiled(write(tmp_path / "k.cu", text), "fill", "-G", VALUE="f(y[1])")

@@ -1,9 +1,12 @@
-"""Kernels that only nvcc can compile."""
+"""Kernels that only nvcc can compile, and what its builds depend on."""
+
+import subprocess
 
 import pytest
 
 from gpubench.compile import nvcc, sass
 from gpubench.compile.kernel import cached_kernel, compile_kernel
+from gpubench.compile.launcher import cached_library, compile_library
 from gpubench.errors import Failure
 from gpubench.model import Build
 
@@ -52,6 +55,32 @@ def test_a_mistake_that_only_nvcc_reaches_is_reported_too(source):
         Failure, match=r'nvcc cannot compile it either: k.cu:13: identifier "missing"'
     ):
         compile_kernel(Build(source, "twice<3>", (("T", "float"),)), "sm_90")
+
+
+def test_a_header_that_a_macro_names_is_read_anew_from_beside_the_source(source, monkeypatch):
+    source.write_text("#include HEADER\n__global__ void fill(int* y) { *y = VALUE; }\n")
+    build = Build(source, "fill", (("HEADER", '"value.h"'),))
+    (source.parent / "value.h").write_text("#define VALUE 1111\n")
+    (elsewhere := source.parent / "elsewhere").mkdir()
+    (elsewhere / "value.h").write_text("#define VALUE 9999\n")
+    monkeypatch.chdir(elsewhere)
+    assert ", 1111;" in compile_kernel(build, "sm_90").ptx.read_text()
+    assert cached_kernel(build, "sm_90") is None
+
+
+def test_a_launcher_is_built_again_when_its_static_library_changes(source):
+    def make_archive(value):
+        (source.parent / "value.cpp").write_text(f"int value() {{ return {value}; }}")
+        command = "g++ -fPIC -c value.cpp && ar rcs libvalue.a value.o"
+        subprocess.run(command, shell=True, check=True, cwd=source.parent)
+
+    source.write_text("int value();\nvoid fill(int* y) { *y = value(); }\n")
+    build = Build(source, "fill", (), ("-L.", "-lvalue"))
+    make_archive(1)
+    library = compile_library(build, "sm_90")
+    assert cached_library(build, "sm_90") == library
+    make_archive(2)
+    assert cached_library(build, "sm_90") is None
 
 
 @pytest.mark.gpu
