@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,6 +12,8 @@ from gpubench.errors import InputError
 from gpubench.store.folder import COMPILED, replacing
 
 STALL_PREFIX = "stall_"
+# Rows are saved from several threads, and those with equal lines share a file and its draft.
+_SAVING = Lock()
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ def save(folder: Path, lines: Sequence[Line]) -> str:
     content = TypeAdapter(Sequence[Line]).dump_json(lines)
     path = folder / COMPILED / f"lines-{hashlib.sha256(content).hexdigest()[:12]}.json"
     path.parent.mkdir(exist_ok=True)
-    with replacing(path) as draft:
+    with _SAVING, replacing(path) as draft:
         draft.write_bytes(content)
     return path.name
 

@@ -2,6 +2,7 @@ import getpass
 import json
 import resource
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from store.saving import CARD, make_job, make_row, save_run, timed_row
 from gpubench import InputError, load
 from gpubench.compile import nvrtc
 from gpubench.model import Status
+from gpubench.store import lines
 from gpubench.store.columns import RESULTS, SAMPLES
 from gpubench.store.writer import RunWriter
 
@@ -247,3 +249,10 @@ def test_resuming_refuses_another_compiler_or_changed_sources(folder, job, monke
     (job.experiment.folders[0] / "kernels.cu").write_text("// edited")
     with pytest.raises(InputError, match=r"is now 99.0\n  .*kernels.cu has changed"):
         writer_for(folder, job, resume=True).__enter__()
+
+
+def test_threads_may_save_the_same_source_lines(tmp_path):
+    counted = [lines.Line("kernels.cu", 1, "y[i] = x[i];", {"LDG": {"instructions": 1}})]
+    with ThreadPoolExecutor(8) as threads:
+        (name,) = set(threads.map(lambda _: lines.save(tmp_path, counted), range(200)))
+    assert lines.read(tmp_path / "compiled" / name) == counted
