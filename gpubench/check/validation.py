@@ -22,11 +22,16 @@ def validated(case: object) -> Case:
         raise InputError(f"Case(cache={case.cache!r}): use 'hot' or 'cold', or leave it out.")
     if case.check is not None and not callable(case.check):
         raise InputError(f"Case(check={case.check!r}): give a function of the outputs.")
+    counts = case.counts or {}
+    if not isinstance(counts, Mapping) or not all(
+        isinstance(name, str) and count is not None for name, count in counts.items()
+    ):
+        raise InputError(f"Case(counts={counts!r}): give numbers by name, such as {{'adds': n}}.")
     amounts = {"bytes": case.bytes, "ops": case.ops}
     for key, setting in (("rtol", case.rtol), ("atol", case.atol)):
         each = setting if isinstance(setting, Mapping) else {"": setting}
         amounts |= {f"{key}[{name!r}]" if name else key: it for name, it in each.items()}
-    for name, amount in (amounts | dict(case.counts or {})).items():
+    for name, amount in (*amounts.items(), *counts.items()):
         if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < math.inf):
             raise InputError(f"Case() has {name}={amount!r}. Give a finite number, 0 or more.")
     return case

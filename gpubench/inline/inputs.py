@@ -7,6 +7,8 @@ from functools import partial
 from operator import setitem
 from typing import Any
 
+import numpy as np
+
 from gpubench.devices import foreign
 from gpubench.devices.protocol import Action
 from gpubench.errors import InputError, suggest
@@ -36,7 +38,7 @@ class Passed:
     def __str__(self) -> str:
         """For `inputs_hash`, so without anything that prints its address."""
         every = leaves((self.ordered, self.named), "")
-        return repr([(name, it) for name, it in every if isinstance(it, Value)])
+        return repr([(name, it) for name, it in every if isinstance(it, Value | np.generic)])
 
     def refuse_unasked(self, functions: Iterable[Callable[..., Any]]) -> None:
         asked: set[str] = set()

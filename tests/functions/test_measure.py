@@ -322,3 +322,16 @@ def test_gradients_that_the_check_cannot_reach_are_named(measured, torch, where)
     rows = measured([lambda x: layer(x).sum().backward()] * 2, x)
     assert "gradients of weights" in rows.warning.iloc[0]
     assert "without its .grad" in measured([double] * 2, layer.weight).warning.iloc[0]
+
+
+def test_a_numpy_scalar_counts_in_the_inputs_hash(measured):
+    def hashed(factor):
+        return measured([np.multiply, lambda x, a: a * x], (X, factor)).inputs_hash.iloc[0]
+
+    assert hashed(np.float32(2)) == hashed(np.float32(2)) != hashed(np.float32(3))
+
+
+@pytest.mark.parametrize("counts", [{"adds": None}, {1: 2}, [1]])
+def test_counts_must_be_numbers_by_name(measured, counts):
+    with pytest.raises(InputError, match="give numbers by name"):
+        measured(double, Case({"x": X}, {"y": 2 * X}, counts=counts))
