@@ -47,6 +47,7 @@ class GuardedArray:
         self._views: dict[int, Array] = {}
 
     def extend(self, copies: int, places: int) -> None:
+        """Grows to so many copies at each of so many places. `extend(1, 1)` frees the extras."""
         if copies > self.copies or places > self.places:
             copies, places = max(copies, self.copies), max(places, self.places)
         elif copies * places > 1:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 # Over a row's kernels these take the maximum. The other counts add up.
 _PEAKS = ("load_width_bytes", "loads_in_flight")
+# So many rows are compiled ahead of the batch that is running.
 _AHEAD = 1024
 # A launcher's kernels may share a name, with each other or with one that NVRTC has built.
 _Code = tuple[Build, str, str]

@@ -38,6 +38,7 @@ class Materials:
 
 class BoundVariant(ABC):
     own_clock: OwnClock | None = None
+    # `Workload`, in timing/workload.py, says what these mean.
     opaque = returns = False
     returned_bytes = 0
 

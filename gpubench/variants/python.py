@@ -71,6 +71,7 @@ class Invocation:
     # Their gradients would otherwise add up from launch to launch.
     tensors: Mapping[str, Any]
     watch: Stopwatch | None = None
+    # The outcome of its last call outside a graph capture.
     direct: Any = _NOTHING
     # A graph writes the same arrays at each replay.
     captured: Any = _NOTHING

@@ -121,6 +121,8 @@ class BatchRun:
         return self._other
 
     def _refuse_memory(self, row: int, alone: Alone) -> None:
+        """Raises `Suspicion` if the row seems to remember its answer from an earlier launch."""
+
         def set_up() -> BoundVariant:
             self._announce(Activity("making the case", row, allowance_s=None))
             try:
