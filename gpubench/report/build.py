@@ -78,6 +78,9 @@ def _job(run: Run, analyse: bool) -> Summary:
             )
     results = Results(run)
     figures = ({} if saved.figures else standard_figures(results)) | further_figures(results)
+    # The analysis's own figure keeps its files, even if it is called `roofline`.
+    taken = {stem.lower() for stem in saved.figures}
+    figures = {name: figure for name, figure in figures.items() if name not in taken}
     saved = replace(saved, standard_figures=_draw(run.folder, figures))
     _keep(run, saved, before)
     return Summary(results, saved)

@@ -1,5 +1,5 @@
 import pytest
-from report.made_up import row, saved
+from report.made_up import product_rows, row, saved
 
 from gpubench import InputError
 from gpubench.report.build import write_report
@@ -42,6 +42,15 @@ def test_what_an_analysis_finds_is_saved_and_replaces_the_standard_plots(run_wit
     assert "a → b" in page(run), "the analysis changed only its own copy of the results"
     show(run)
     assert "Our own answer." in capsys.readouterr().out
+
+
+def test_a_standard_plot_never_overwrites_a_figure_of_the_same_name(tmp_path):
+    code = ANALYSIS.replace('"ours"', '"energy"').replace('"variant")', '"variant", title="Mine")')
+    rows = [each for each in product_rows() if each["variant"] == "library"]
+    run = saved(tmp_path / "run", rows, analysis=code)
+    write_report(run.folder, analyse=True)
+    assert "Mine" in (run.folder / "plots/energy.svg").read_text()
+    assert list(SavedAnalysis.read(run.folder).shown) == ["energy", "roofline"]
 
 
 def test_the_page_is_rebuilt_the_same_without_running_any_code(run_with, tmp_path):
