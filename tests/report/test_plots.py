@@ -33,6 +33,12 @@ def svg_words(figure):
     return ["".join(text.itertext()) for text in svg.iterfind(".//{*}text")]
 
 
+def test_a_plot_says_when_it_draws_the_fastest_of_several_variants(transpose):
+    for by, chosen in (("variant", "rows"), (None, "variant and rows")):
+        figure = gpubench.plot(transpose, "n", by=by)
+        assert f"best value of {chosen} at each point" in figure.texts[-1].get_text()
+
+
 def test_a_plot_names_its_card_its_units_its_lines_and_the_ceiling(transpose):
     figure = gpubench.plot(transpose, "n", "gb_per_s")
     assert {"bandwidth (GB/s)", "naive", "tiled", "padded", "device copy, 4,000 GB/s"} <= set(

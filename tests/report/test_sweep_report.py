@@ -94,6 +94,13 @@ def test_jobs_over_a_parameter_make_one_curve(sweep):
     assert line.get_xydata().tolist() == [[1, 3], [2, 6], [3, 9]]
 
 
+def test_a_curve_through_the_fastest_of_several_jobs_says_so(sweep):
+    jobs = [(n, level) for n in (1, 2) for level in (1, 3)]
+    run = sweep({f"n={n},O={level}": [row("a", n / level, {"n": n})] for n, level in jobs})
+    figure = sweep_figures(run, sweep_jobs(run))["made_up"]
+    assert "best value of job at each point" in figure.texts[-1].get_text()
+
+
 def test_a_variant_keeps_its_jobs_colour_beside_another_experiment(sweep):
     run = sweep(
         {f"experiment={e}": [row(f"{e}{v}", v, experiment=e) for v in (1, 2)] for e in "pq"}

@@ -101,7 +101,7 @@ def plot(
         for value, axes in grid.items():
             _draw_panel(axes, chart, value, len(grid))
             if panels and value != "":
-                name = shorten(_named(rows, panels, value), 80)
+                name = shorten(_named(panels, value), 80)
                 axes.set_title("\n".join(frame.wrapped(name, 0.88 * _room(len(grid)))), loc="left")
         _label_axes(list(grid.values()), chart, *labels)
         if by and by != x:
@@ -121,7 +121,7 @@ def _panels_for_runs(rows: DataFrame, panels: str | None) -> DataFrame:
     # A row that does not use a knob has a place in each of its panels.
     parts = (
         [
-            rows.assign(**{_PANEL: rows[RUN] + f" · {_named(rows, panels, value)}"})[
+            rows.assign(**{_PANEL: rows[RUN] + f" · {_named(panels, value)}"})[
                 rows[panels].isin([value]) | rows[panels].isna()
             ]
             for value in distinct(rows[panels])
@@ -164,13 +164,13 @@ def _series(run: Run, rows: DataFrame, by: str | None, drawn: set[Any]) -> marks
     # Grey is the baseline's.
     first = 0 if by == "variant" else 1
     return {
-        key: (shorten(_named(rows, by, key), marks.NAME_WIDTH), Look.of(place))
+        key: (shorten(_named(by, key), marks.NAME_WIDTH), Look.of(place))
         for place, key in enumerate(keys, first)
         if key in drawn
     }
 
 
-def _named(rows: DataFrame, column: str, value: Any) -> str:
+def _named(column: str, value: Any) -> str:
     """Text speaks for itself, but a number needs its column's name."""
     name = column.removeprefix(PARAM_PREFIX)
     if value == "":
@@ -293,14 +293,19 @@ def _name_series(figure: Figure, chart: _Chart) -> None:
 
 def _conditions(run: Run, rows: DataFrame, chart: _Chart, shown: set[str | None], load: str) -> str:
     """The card, what was held fixed, and what was chosen for the reader."""
-    fixed, chosen = [], []
     places = [column for column in shown if column]
+
+    def varies_at_a_point(column: str) -> bool:
+        return rows.groupby(places, dropna=False)[column].nunique().max() > 1
+
+    hidden = (name for name in ("variant", "timing", "job") if name in rows and name not in shown)
+    fixed, chosen = [], list(filter(varies_at_a_point, hidden))
     for column in run.results.columns:
         if column.startswith(PARAM_PREFIX) and column in rows and column not in shown:
             name, values = column.removeprefix(PARAM_PREFIX), distinct(rows[column])
             if len(values) == 1:
                 fixed.append(shorten(f"{name}={setting(values[0])}", marks.NAME_WIDTH))
-            elif values and rows.groupby(places, dropna=False)[column].nunique().max() > 1:
+            elif values and varies_at_a_point(column):
                 chosen.append(name)
     held = ", ".join(fixed) if len(fixed) <= 6 else ""
     device = run.manifest.get("device") or {}
