@@ -143,7 +143,7 @@ class HostDevice:
         """Nothing is timed here, so no variant can change another's time."""
 
     def reset_variables(self, kernel: Kernel) -> None:
-        """As `enter`."""
+        """Only the timer asks for this, and nothing is timed here."""
 
     def perturb(self, poison: int, reverse: bool) -> None:
         self._poison, self._reversed, self._seen = poison, reverse, {}

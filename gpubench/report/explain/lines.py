@@ -31,7 +31,7 @@ _TRACES: dict[str, tuple[str | tuple[str, ...], Collection[str]]] = {
     **{WAITS[it]: (tuple(STALL_PREFIX + name for name in STALLS[it]), ()) for it in WAITS},
 }
 # Nsight Compute's reasons for a stall. Any other keeps its own name.
-_WAITS = {
+_STALL_WORDS = {
     "long_scoreboard": "global memory",
     "lg_throttle": "memory queue",
     "short_scoreboard": "shared memory or special unit",
@@ -102,4 +102,4 @@ def annotated(lines: Sequence[Line], kept: Collection[Place]) -> list[Annotated]
 def _main_stall(line: Line) -> str:
     names = {name for it in line.counts.values() for name in it if name.startswith(STALL_PREFIX)}
     main = max(sorted(names), key=line.total, default="").removeprefix(STALL_PREFIX)
-    return _WAITS.get(main, main.replace("_", " "))
+    return _STALL_WORDS.get(main, main.replace("_", " "))

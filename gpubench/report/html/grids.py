@@ -158,10 +158,8 @@ def _with_interval(row: Row, stem: str, unit: str) -> Cell:
 def _time(row: Row, mixed: bool) -> Cell:
     if not row["time_us"]:
         return Cell(str(row["status"]))
-    cell, load = (
-        _with_interval(row, "time", "us"),
-        "sustained" if is_sustained(row) else "in bursts",
-    )
+    cell = _with_interval(row, "time", "us")
+    load = "sustained" if is_sustained(row) else "in bursts"
     return cell._replace(aside=f"{cell.aside} {load}") if mixed else cell
 
 

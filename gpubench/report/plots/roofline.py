@@ -28,7 +28,7 @@ def roofline(results: Results, rows: list[Row]) -> Figure:
         axes.plot([left, top / copy], [left * copy, top], **REFERENCE_LINE)
         for kind, roof in roofs.items():
             axes.plot([roof / copy, right], [roof, roof], **REFERENCE_LINE)
-            words = f"{kind} peak, {RateUnit.of(rows).text(roof)}"
+            words = f"{kind} peak, {unit.text(roof)}"
             axes.annotate(words, (right, roof), (0, 3), ha="right", **REFERENCE_WORDS)
         handles = {}
         for name, own in grouped(rows, lambda row: row["variant"]).items():
