@@ -88,6 +88,8 @@ def read_flags(build: Build) -> Flags:
         if name == "D":
             macro, equals, body = value.partition("=")
             flags.defines[macro] = body if equals else "1"
+            if dict(build.defines).get(macro) not in (None, flags.defines[macro]):
+                flags.notes.append(f"{spelt} in options replaces the value of {macro} in defines.")
         elif name == "U":
             flags.defines.pop(value, None)
         elif name == "I":

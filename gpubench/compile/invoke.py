@@ -18,8 +18,12 @@ _ALWAYS = ("-device-int128", "-default-device")
 def invoke(program: Program, source: DeviceSource, options: Sequence[str]) -> nvrtc.Output:
     """The output has two symbols: the kernel's, and one that spells out its parameters' types."""
     folders = [*program.flags.library_dirs, *toolkit.include_dirs()]
-    text, headers = surround(source, program.flags.defines, program.macros, folders)
+    text, headers = surround(source, program.flags.defines, folders)
     kernel = program.build.kernel
+    if not program.are_all_known:
+        # Left to itself, NVRTC would look for a macro's header in the working directory.
+        folders = [program.build.source.parent, *program.flags.include_dirs, *folders]
+        options = [*options, "--no-source-include"]
     try:
         output = nvrtc.compile_program(
             program.files[0].name,

@@ -32,7 +32,7 @@ def compile_kernel(build: Build, arch: str) -> Kernel:
         if _FINAL.search(failure.message) or not nvcc.find() or nvcc.trouble():
             raise
         kernel, nvcc_used = _instead(sources, arch, failure), nvcc.fingerprint()
-    if sources.are_all_known or not nvcc_used:
+    if sources.are_all_known:
         cache.save(_entry(sources, arch), (kernel, nvcc_used))
     return kernel
 

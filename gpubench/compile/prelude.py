@@ -7,7 +7,6 @@ from pathlib import Path
 from gpubench.compile import libraries
 from gpubench.compile.libraries import WIDE
 from gpubench.compile.source.includes import INCLUDED_NAME
-from gpubench.compile.source.macros import Macros
 from gpubench.compile.source.program import DeviceSource
 from gpubench.compile.source.tokens import edit, lex
 
@@ -52,7 +51,6 @@ _QUOTED_SYSTEM = re.compile(
 _OWN_TENSOR_MAP = re.compile(r"\bCUtensorMap(_st)?\s*[{=]|[^=\s]\s*\bCUtensorMap(_st)?\s*;")
 # Left to itself, NVRTC would look in the working directory.
 _MISSING = '#error cannot find "{}". {}'
-_NAMED_BY_MACRO = "#error only nvcc can find a header that a macro names. Write its name here."
 # The log shows which of the headers that count as empty were reached.
 ABSENT = "gpubench has no header "
 # No kernel could use these, wherever they are.
@@ -62,13 +60,13 @@ FOR_HEADERS = re.compile(r"_.*|NDEBUG|(CUB|CCCL|THRUST|CUDA|LIBCUDACXX|CUTE|CUTL
 
 
 def surround(
-    source: DeviceSource, defines: Mapping[str, str], macros: Macros, folders: Sequence[Path]
+    source: DeviceSource, defines: Mapping[str, str], folders: Sequence[Path]
 ) -> tuple[str, dict[str, str]]:
     """The program for NVRTC, and the headers that it finds in memory before those in `folders`."""
     for_headers = {name: value for name, value in defines.items() if FOR_HEADERS.fullmatch(name)}
     # Code asks for __NVCC__ to choose its CUDA path. The headers must know that this is NVRTC.
     hidden = {"__NVCC__": "1"} | {n: value for n, value in defines.items() if n not in for_headers}
-    system = _System(source, macros, folders)
+    system = _System(source, folders)
     local = {str(path): system.redirect(text, hidden) for path, text in source.headers.items()}
     text = system.redirect(source.text, hidden)
     parts = [
@@ -98,9 +96,8 @@ def _uses(pattern: str, words: Set[str]) -> list[str]:
 class _System:
     """The headers that are not the user's own."""
 
-    def __init__(self, source: DeviceSource, macros: Macros, folders: Sequence[Path]) -> None:
+    def __init__(self, source: DeviceSource, folders: Sequence[Path]) -> None:
         self._source, self._words, self._folders = source, source.words, folders
-        self._macros = macros
         self._code = code = " ".join([source.text, *source.headers.values()])
         # A file written for NVRTC may declare the tensor map and the integer types itself.
         if _OWN_TENSOR_MAP.search(code):
@@ -124,11 +121,6 @@ class _System:
                 if stand_in is None:
                     line = _MISSING.format(name, libraries.remedy(name))
                 edits.append((directive.start, directive.end, line))
-            elif directive.name == "include" and not match:
-                # A <header> is never looked for in the working directory.
-                meanings = self._macros.bodies.get(directive.rest, [""])
-                if not all(meaning.startswith("<") for meaning in meanings):
-                    edits.append((directive.start, directive.end, _NAMED_BY_MACRO))
         return edit(text, edits)
 
     def _stand_in(self, name: str, hidden: Mapping[str, str], quoted: bool) -> str | None:

@@ -10,7 +10,7 @@ from gpubench.compile.flags import read_flags
 from gpubench.errors import InputError
 from gpubench.expressions import Evaluator
 from gpubench.jobs.repeat import saved_job
-from gpubench.model import DeviceInfo, Row, Value, label
+from gpubench.model import DeviceInfo, Row, Status, Value, label
 from gpubench.report.results import Results
 from gpubench.report.words import duration
 from gpubench.store import required
@@ -61,8 +61,14 @@ def _winners(run: Run) -> Iterator[Winner]:
             "launch": launch and asdict(launch),
             **{name: row[name] for name in ("time_us", "time_low_us", "time_high_us")},
             "beaten_by": [it["variant"] for it in rows if _is_faster(results, it, row)],
-            "warning": row["warning"],
+            "warning": "\n".join(filter(None, [row["warning"], _fault(run, row["variant"])])),
         }
+
+
+def _fault(run: Run, variant: str) -> str:
+    found = run.manifest.get("cpu_check", {}).get(variant, {})
+    is_fault = found.get("status") in (Status.WRONG, Status.CRASHED)
+    return f"The CPU check found a fault: {found['message']}" if is_fault else ""
 
 
 def _is_faster(results: Results, row: Row, other: Row) -> bool:
@@ -102,6 +108,9 @@ def _block(winner: Winner) -> Iterator[str]:
             "GPUBENCH_BLOCK": f"dim3{launch['block']}",
             "GPUBENCH_SHARED_BYTES": str(launch["shared_bytes"]),
         }
+        if launch["cluster"]:
+            yield "// Launch it with cudaLaunchKernelEx, in clusters of GPUBENCH_CLUSTER."
+            macros["GPUBENCH_CLUSTER"] = f"dim3{launch['cluster']}"
     yield from (f"#define {name} {_one_line(body)}" for name, body in macros.items())
 
 

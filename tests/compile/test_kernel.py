@@ -259,10 +259,21 @@ def test_nvcc_spellings_take_effect_and_leave_no_paths(tmp_path):
     assert "-O3 was dropped" in kernel.notes[0]
 
 
-def test_a_macro_can_name_a_system_header_but_not_a_local_one(tmp_path):
+def test_a_header_that_a_macro_names_is_read_anew_from_beside_the_source(tmp_path, monkeypatch):
     source = write(tmp_path / "k.cu", "#include HEADER\n" + FILL)
     assert compiled(source, "fill", HEADER="<cuda_fp16.h>", VALUE="1").notes == ()
-    assert "k.cu:1: only nvcc can find" in error(source, "fill", HEADER='"a.h"', VALUE="1")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    write(elsewhere / "a.h", "#define VALUE 9999\n")
+    monkeypatch.chdir(elsewhere)
+    for value in (1111, 2222):
+        write(tmp_path / "a.h", f"#define VALUE {value}\n")
+        kernel = compiled(source, "fill", HEADER='"a.h"')
+        assert (kernel.notes, f", {value};" in kernel.ptx.read_text()) == ((), True)
+
+
+def test_a_flag_that_replaces_a_define_says_so(tmp_path):
+    kernel = compiled(write(tmp_path / "k.cu", FILL), "fill", "-DVALUE=4", VALUE="8")
+    assert kernel.notes == ("-DVALUE=4 in options replaces the value of VALUE in defines.",)
 
 
 def test_a_debug_build_says_so_and_survives_the_warning_about_recursion(tmp_path):

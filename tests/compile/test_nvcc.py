@@ -57,17 +57,6 @@ def test_a_mistake_that_only_nvcc_reaches_is_reported_too(source):
         compile_kernel(Build(source, "twice<3>", (("T", "float"),)), "sm_90")
 
 
-def test_a_header_that_a_macro_names_is_read_anew_from_beside_the_source(source, monkeypatch):
-    source.write_text("#include HEADER\n__global__ void fill(int* y) { *y = VALUE; }\n")
-    build = Build(source, "fill", (("HEADER", '"value.h"'),))
-    (source.parent / "value.h").write_text("#define VALUE 1111\n")
-    (elsewhere := source.parent / "elsewhere").mkdir()
-    (elsewhere / "value.h").write_text("#define VALUE 9999\n")
-    monkeypatch.chdir(elsewhere)
-    assert ", 1111;" in compile_kernel(build, "sm_90").ptx.read_text()
-    assert cached_kernel(build, "sm_90") is None
-
-
 def test_a_launcher_is_built_again_when_its_static_library_changes(source):
     def make_archive(value):
         (source.parent / "value.cpp").write_text(f"int value() {{ return {value}; }}")

@@ -199,6 +199,20 @@ def test_the_exported_header_gives_the_winners_machine_code(start, capsys, tmp_p
     assert found == hashes[True] != hashes[False]
 
 
+def test_the_header_names_a_cluster_and_a_fault_that_the_cpu_found(start, capsys):
+    run = start(TUNED, "params.shared=1")
+    manifest = json.loads((run.folder / "manifest.json").read_text())
+    fault = {"status": "wrong", "message": "a race", "point": ""}
+    manifest["cpu_check"] = dict.fromkeys(manifest["variants"], fault)
+    manifest["config"]["launch"]["cluster"] = 2
+    (run.folder / "manifest.json").write_text(json.dumps(manifest))
+    capsys.readouterr()
+    assert main(["export", str(run.folder), "--format", "header"]) == 0
+    header = capsys.readouterr().out
+    assert "// The CPU check found a fault: a race." in header
+    assert "#define GPUBENCH_CLUSTER dim3(2, 1, 1)" in header
+
+
 def test_a_run_with_no_times_has_nothing_to_export(experiment, tmp_path, capsys):
     job = compose_job(experiment(SPACE, KERNEL, CASE), ["device=host", "search_s=0.01"])
     rows = run_job(job, tmp_path / "run").results
