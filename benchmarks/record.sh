@@ -40,7 +40,7 @@ PYTHON
 for name in ${@:-$(gpubench list | cut -d' ' -f1)}; do
     export GPUBENCH_CACHE=$scratch/$name-cache CUPY_CACHE_DIR=$scratch/$name-cupy
     echo -n "$name: "
-    time gpubench "experiment=$name" device=cuda "hydra.run.dir=$scratch/$name" >/dev/null
+    time gpubench "experiment=$name" device=cuda "hydra.run.dir=$scratch/$name" profile=best >/dev/null
     prune "$scratch/$name"
     rm -rf "outputs/recorded/$name"
     mkdir -p outputs/recorded

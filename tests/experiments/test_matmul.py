@@ -16,7 +16,7 @@ from gpubench.config.compose import compose_job
 from gpubench.devices.host.card import host_card
 from gpubench.jobs.plan import plan
 
-FOLDER = ROOT / "benchmarks" / "matmul"
+FOLDER = ROOT / "experiments" / "matmul"
 PLAIN, AMPERE = ["naive", "shared_tiles"], ["mma", "async_copies"]
 HOPPER = ["wgmma", "specialised", "persistent", "clusters", "late_stores"]
 RIVALS = ["cublas", "triton"]
