@@ -9,27 +9,40 @@ trap 'rm -rf "$scratch"' EXIT
 TIMEFORMAT='%1R s'
 
 # Leaves what the READMEs, the analyses and gpubench's own commands read. `gpubench report` draws
-# the page again, and results.parquet and the manifest hold all that the CSV and .hydra/ do.
+# the page again, and results.parquet and the manifest hold all that the CSV and .hydra/ do. Of the
+# profiler's source lines, it keeps those of the rows in which a cause names some.
 prune() {
-    rm -rf "$1"/{.hydra,report.html,results.csv}
+    rm -rf "$1"/{.hydra,report.html,results.csv,plots/*.svg}
     python - "$1" <<'PYTHON'
 import sys
 
+import pyarrow.parquet as pq
 from PIL import Image
 
 import gpubench
+from gpubench.report.explain.why import steps
+from gpubench.report.results import Results
 
-# The rows whose machine code an analysis reads.
-LISTED = {"atomics": "param_arithmetic == 0", "indexing": "index >= 0"}
+# The rows whose machine code an analysis or a cause reads.
+LISTED = {
+    "atomics": "param_arithmetic == 0",
+    "indexing": "index >= 0",
+    "matmul": "best and param_n == 2048 and variant in ('async_copies', 'wgmma')",
+}
 
 run = gpubench.load(sys.argv[1])
 rows = run.results.query(LISTED.get(run.manifest["experiment"], "index < 0"))
 kept = {f"{stem}.sass" for code in rows.code for stem in code.split()}
+for step in steps(Results(run)):
+    if any(reason.lines for reason in step.reasons):
+        kept.add((step.parent if step.reasons[0].improved else step.child)["lines"])
 for path in run.folder.glob("compiled/*"):
     if path.name not in kept:
         path.unlink()
-if not kept:
-    (run.folder / "compiled").rmdir()
+# The same tables, packed harder.
+for path in run.folder.glob("*.parquet"):
+    table = pq.read_table(path)
+    pq.write_table(table, path, compression="zstd", compression_level=19, write_statistics=False)
 # A plot has few colours, so with a palette it looks the same at a third of the size.
 for path in run.folder.glob("plots/*.png"):
     plot = Image.open(path).convert("RGB")

@@ -70,7 +70,8 @@ def test_a_large_card_runs_what_was_recorded(name, card):
 
 
 @small_cards
-@pytest.mark.parametrize("name", BUILT_INS)
+# matmul skips the rungs and the tiles that a card cannot take.
+@pytest.mark.parametrize("name", [name for name in BUILT_INS if name != "matmul"])
 def test_a_small_card_runs_every_variant_within_its_shared_memory(name, card):
     configurations = [configuration for problem in planned(name, card) for configuration in problem]
     assert {configuration.variant.name for configuration in configurations} == set(

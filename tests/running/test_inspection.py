@@ -129,6 +129,14 @@ def test_forbidden_counters_are_a_warning_with_the_remedy(inspected):
     assert "NVreg_RestrictProfilingToAdminUsers=0" in rows.warning["plain"]
 
 
+def test_the_profilers_note_about_clocks_is_no_complaint():
+    note = "==WARNING== Note: Running with unmodified GPU clocks.\n"
+    assert profiler.complaint(note) == ""
+    assert "said 'No kernels were profiled.'" in profiler.complaint(
+        note + "==WARNING== No kernels were profiled.\n"
+    )
+
+
 def test_a_german_locale_and_a_chip_without_dram_counters_lose_only_those(inspected, monkeypatch):
     monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
     row = inspected("profile=true", trouble="no dram").loc["plain"]

@@ -19,6 +19,8 @@ _REMEDIES = {
     "memory": "Try a smaller size, or free the card's memory.",
     "": "Check that `ncu` can profile a program on this card.",
 }
+# It notes in every run that the clocks are not fixed.
+_WARNING = r"==WARNING== *(?! |Note:)(.*)"
 _MARKER = "gpubench_empty"
 
 _L1 = "l1tex__t_{}_pipe_lsu_mem_{}_op_{}.sum".format
@@ -118,7 +120,7 @@ def command(program: Path, log: Path) -> list[str]:
 
 def complaint(log: str) -> str:
     """The first thing that went wrong with the profiler, if any did, with the remedy."""
-    said = re.search(r"==ERROR== *(.*)", log) or re.search(r"==WARNING== *(.*)", log)
+    said = re.search(r"==ERROR== *(.*)", log) or re.search(_WARNING, log)
     if not said:
         return ""
     remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign.lower() in said[1].lower())

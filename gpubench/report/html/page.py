@@ -188,8 +188,9 @@ def _pictures(folder: Path, names: Mapping[str, str]) -> list[Picture]:
     found = []
     for stem, name in names.items():
         png, svg = (inside(folder, f"plots/{stem}.{suffix}") for suffix in ("png", "svg"))
-        if png.is_file() and svg.is_file():
-            files = {"png": png.read_bytes(), "svg+xml": svg.read_bytes()}
+        if png.is_file():
+            both = {"png": png, "svg+xml": svg}
+            files = {kind: path.read_bytes() for kind, path in both.items() if path.is_file()}
             kind = min(files, key=lambda kind: len(files[kind]))
             url = f"data:image/{kind};base64,{b64encode(files[kind]).decode()}"
             found.append((name, url, int.from_bytes(files["png"][_PNG_WIDTH])))

@@ -4,20 +4,21 @@ from matplotlib.figure import Figure
 from gpubench import Analysis, Run, plot
 
 RATE = "rate_adds"
-# Work counts as hidden while it adds no more than this to the time.
-HIDDEN = 1.10
+# Work counts as hidden while it adds no more than this share to the time, or the margin if larger.
+HIDDEN = 0.10
 
 
 def analyse(run: Run) -> Analysis:
     timed = run.results[run.results.status == "ok"]
-    if "one_counter" not in set(timed.variant):
+    # The figures below are speed-ups over the baseline, so it must be the one shared counter.
+    if run.manifest["variants"][0] != "one_counter" or of(timed, "one_counter").empty:
         return Analysis()
     # One size and one block, so that each comparison below has a single difference in it.
     timed = timed[timed.param_n == timed.param_n.max()]
-    timed = timed[timed.param_block == timed.param_block.max()]
+    timed = at(timed, "param_block", timed.param_block.max())
     plain = timed[timed.param_arithmetic == timed.param_arithmetic.min()]
     # The variants are compared at the resident warps where the most of them ran.
-    ladder = plain[plain.param_warps == plain.param_warps.mode().max()]
+    ladder = at(plain, "param_warps", plain.param_warps.mode().max())
     best = ladder.sort_values("time_us").drop_duplicates("variant").set_index("variant", drop=False)
     loaded = timed[timed.param_warps.isin(ladder.param_warps)]
     swept = loaded.groupby("variant").filter(lambda rows: rows.param_arithmetic.nunique() > 1)
@@ -27,7 +28,7 @@ def analyse(run: Run) -> Analysis:
         conditions(ladder),
         merging(best),
         warps(plain),
-        arithmetic(swept),
+        arithmetic(swept, max(HIDDEN, run.manifest["settings"]["margin"])),
     ]
     return Analysis(
         "\n".join(filter(None, sentences)),
@@ -40,12 +41,18 @@ def of(rows: pd.DataFrame, *variants: str) -> pd.DataFrame:
     return rows[rows.variant.isin(variants)]
 
 
+def at(rows: pd.DataFrame, knob: str, value: int) -> pd.DataFrame:
+    """A variant that does not use the knob counts at every value of it."""
+    return rows[rows[knob].fillna(value) == value]
+
+
 def per_sm(ladder: pd.DataFrame) -> str:
     rows = of(ladder, "per_sm").dropna(subset="speedup").sort_values("param_spacing_bytes")
     if rows.empty:
-        return ""
+        return "Counters for each SM were not timed against one counter."
     closest, best = rows.iloc[0], rows.loc[rows.speedup.idxmax()]
-    word = {"faster": "Yes", "unclear": "Unclear"}.get(best.verdict, "No")
+    verdicts = set(rows.verdict)
+    word = "Yes" if "faster" in verdicts else "Unclear" if "unclear" in verdicts else "No"
     packed = f", and {closest.speedup:.1f}× when {closest.param_spacing_bytes} bytes apart"
     return (
         f"{word}: counters for each SM run at {best.speedup:.1f}× the rate of one counter when "
@@ -55,8 +62,8 @@ def per_sm(ladder: pd.DataFrame) -> str:
 
 def conditions(ladder: pd.DataFrame) -> str:
     """The terminal's table has each variant at its fastest, which may be at other warps."""
-    row = ladder.iloc[0]
-    return f"Those are for {row.param_warps} warps on each SM, in blocks of {row.param_block}."
+    warps, block = ladder.param_warps.max(), ladder.param_block.max()
+    return f"Variants are compared at {warps} warps on each SM, in blocks of {block}."
 
 
 def winner(best: pd.DataFrame) -> str:
@@ -91,18 +98,21 @@ def warps(plain: pd.DataFrame) -> str:
     )
 
 
-def arithmetic(swept: pd.DataFrame) -> str:
-    times = of(swept, "one_counter").set_index("param_arithmetic").time_high_us.sort_index()
-    if len(times) < 2:
+def arithmetic(swept: pd.DataFrame, allowed: float) -> str:
+    rows = of(swept, "one_counter").set_index("param_arithmetic").sort_index()
+    if len(rows) < 2:
         return ""
-    hidden = times[times.cummax() <= HIDDEN * times.iloc[0]].index
-    if len(hidden) == 1:
-        verdict, steps, cost = "does not hide", times.index[1], "more"
-    else:
+    plain, loaded = rows.iloc[0], rows.iloc[1:]
+    hidden = loaded.index[loaded.time_high_us.cummax() <= (1 + allowed) * plain.time_low_us]
+    if len(hidden):
         verdict, steps, cost = "hides", hidden[-1], "less"
+    elif loaded.time_low_us.iloc[0] > (1 + allowed) * plain.time_high_us:
+        verdict, steps, cost = "does not hide", loaded.index[0], "more"
+    else:
+        return "The run is too noisy to say whether arithmetic hides behind the atomics."
     return (
         f"Arithmetic {verdict} behind it: {steps} multiply-adds between atomics cost {cost} than "
-        f"{HIDDEN - 1:.0%}."
+        f"{allowed:.0%}."
     )
 
 

@@ -6,7 +6,13 @@
 __device__ unsigned amount(unsigned i, unsigned n, unsigned multiplier) {
   unsigned hash = i * multiplier;
 #pragma unroll
-  for (int step = 0; step < STEPS; ++step) hash = hash * multiplier + 1;
+  for (int step = 0; step < STEPS; ++step) {
+    hash = hash * multiplier + 1;
+#if __CUDA_ARCH__ >= 1000
+    // No instruction. Without it, the compiler for these chips spends minutes on a long chain.
+    asm("" : "+r"(hash));
+#endif
+  }
   return i < n ? hash >> 28 : 0;
 }
 

@@ -35,19 +35,25 @@ def analyse(run: Run) -> Analysis:
             title="Not camping: uncoalesced lanes, and bank conflicts",
             xlabel="words from one lane to the next",
         )
-    sentences = [camping(walks), direction(walks), strides(strided)]
+    least_speedup = max(CAMPING_SPEEDUP, 1 + run.manifest["settings"]["margin"])
+    sentences = [camping(walks, least_speedup), direction(walks), strides(strided)]
     return Analysis("\n".join(filter(None, sentences)), tables, figures)
 
 
-def camping(walks: pd.DataFrame) -> str:
+def against(walks: pd.DataFrame, variant: str, parent: str) -> pd.DataFrame:
+    rows = walks[(walks.variant == variant) & (walks.parent == parent)]
+    return rows.dropna(subset="parent_speedup")
+
+
+def camping(walks: pd.DataFrame, least_speedup: float) -> str:
     """Camping is a loss down the columns that padding the pitch takes away."""
-    padded = walks[walks.variant == "columns_padded"].dropna(subset="parent_speedup")
+    padded = against(walks, "columns_padded", "columns")
     if padded.empty:
-        return ""
+        return "Camping was not tested: that needs columns_padded timed against columns."
     most = padded.loc[padded.parent_speedup.idxmax()]
-    if most.parent_speedup_low >= CAMPING_SPEEDUP:
+    if padded.parent_speedup_low.max() >= least_speedup:
         verdict = "Yes: a round pitch camps on this card."
-    elif padded.parent_speedup_high.max() < CAMPING_SPEEDUP:
+    elif padded.parent_speedup_high.max() < least_speedup:
         verdict = "No: a round pitch does not camp on this card."
     else:
         verdict = "The run is too noisy to say whether a round pitch camps."
@@ -61,7 +67,7 @@ def camping(walks: pd.DataFrame) -> str:
 
 
 def direction(walks: pd.DataFrame) -> str:
-    shares = walks.parent_speedup[walks.variant == "columns"].dropna()
+    shares = against(walks, "columns", "rows").parent_speedup
     if shares.empty:
         return ""
     return f"Columns run at {shares.min():.0%} to {shares.max():.0%} of the speed of rows."

@@ -18,11 +18,18 @@ def analyse(run: gpubench.Run) -> gpubench.Analysis:
         "the GPU's launch floor": kernels.launch_floor_us.median(),
         "the host's cost of a launch": kernels.host_us.median(),
     }
+    costs_us = {name: cost_us for name, cost_us in costs_us.items() if cost_us > 0}
     # The work itself is moving the bytes, which nothing does much faster than a copy.
     elements_per_us = 1000 * run.manifest["copy_gb_per_s"] / BYTES_PER_ELEMENT
     starts = block_starts(idle, working)
     curve = kernels[(kernels.variant == best.variant) & (kernels.knobs == best.knobs)]
-    sentences = [crossovers(costs_us, elements_per_us), block_cost(starts), ceiling(best)]
+    margin = run.manifest["settings"]["margin"]
+    sentences = [
+        verdict(kernels.param_n.min(), costs_us, starts, elements_per_us, margin),
+        crossovers(costs_us, elements_per_us),
+        block_cost(starts),
+        ceiling(best),
+    ]
     return gpubench.Analysis(
         answer="\n".join(filter(None, sentences)),
         tables={} if starts.empty else {"Starting blocks": starts},
@@ -52,20 +59,43 @@ def rounded(elements: float) -> str:
     return f"{float(f'{elements:.2g}'):,.0f}"
 
 
+def verdict(
+    smallest_n: int,
+    costs_us: dict[str, float],
+    starts: pd.DataFrame,
+    elements_per_us: float,
+    margin: float,
+) -> str:
+    """Whether a launch, or else the start of its blocks, takes longer than the work."""
+    limit_us_per_element = (1 + margin) / elements_per_us
+    if max(costs_us.values(), default=0) > smallest_n * limit_us_per_element:
+        return "Yes, in a small buffer: the launch costs more than the work."
+    launch = f"the launch costs no more than the work from {smallest_n:,} elements up"
+    starting_us = starts.ns_per_block * starts.blocks / 1000
+    dear = starts.block_threads[starting_us > starts.elements * limit_us_per_element]
+    if dear.empty:
+        return f"No: {launch}."
+    return f"Only by starting many blocks, of {' or '.join(map(str, dear))} threads: {launch}."
+
+
 def crossovers(costs_us: dict[str, float], elements_per_us: float) -> str:
     clauses = [
         f"{name} ({cost_us:.2f} µs) at {rounded(cost_us * elements_per_us)} elements"
         for name, cost_us in costs_us.items()
     ]
-    return f"Yes, in a small buffer: at copy speed, the work overtakes {' and '.join(clauses)}."
+    return f"At copy speed, the work overtakes {' and '.join(clauses)}." if clauses else ""
 
 
 def block_starts(idle: pd.DataFrame, working: pd.DataFrame) -> pd.DataFrame:
-    """The largest launches, with nothing to do and with their work."""
+    """The largest launches of one kernel, with nothing to do and with their work."""
+    idle = idle.dropna(subset="blocks")
+    idle = idle[idle.variant.isin(idle.variant.head(1))]
     both = idle.merge(working, on=["variant", "knobs", "param_n"], suffixes=("", "_working"))
     both = both[both.param_n == both.param_n.max()].sort_values("block_threads")
     return pd.DataFrame(
         {
+            "variant": both.variant,
+            "elements": both.param_n,
             "block_threads": both.block_threads,
             "blocks": both.blocks,
             "idle_us": both.time_us,
@@ -84,7 +114,8 @@ def block_cost(starts: pd.DataFrame) -> str:
     ]
     return (
         f"The whole card starts at most one block every {starts.ns_per_block.min():.2f} ns.\n"
-        f"With no work to do, one_each still takes this share of its time: {', '.join(shares)}."
+        f"With no work to do, {starts.variant.iloc[0]} still takes this share of its time: "
+        f"{', '.join(shares)}."
     )
 
 
@@ -102,9 +133,11 @@ def costs_figure(
     costs_us: dict[str, float],
     elements_per_us: float,
 ) -> Figure:
-    idle = idle.assign(variant=[f"no work, {knobs}" for knobs in idle.knobs])
+    idle = idle.assign(
+        variant=[f"no work, {row.knobs or row.variant}" for row in idle.itertuples()]
+    )
     figure = gpubench.plot(run, "n", rows=pd.concat([curve, idle]), xlabel="elements")
-    if curve.param_n.nunique() < 2:
+    if curve.param_n.nunique() < 2 or not costs_us:
         return figure
     axes = figure.axes[0]
     sizes = [min(costs_us.values()) * elements_per_us, curve.param_n.max()]

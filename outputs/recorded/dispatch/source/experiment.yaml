@@ -6,6 +6,8 @@ params:
   per_thread: [2, 4, 8, 16]
 small:
   n: [3, 4099]
+# The largest buffer needs 9 GiB.
+where: n != 268435456 or device.memory_bytes >= 12 * 2**30
 launch: {threads: n, block: 256}
 variants:
   one_each:

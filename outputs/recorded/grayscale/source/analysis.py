@@ -19,10 +19,10 @@ def analyse(run: gpubench.Run) -> gpubench.Analysis:
     ends = best[best.bytes.isin(best.bytes.agg(["min", "max"]))]
     largest = timed[timed.bytes == timed.bytes.max()]
     # Rows of different clocks are not ranked against each other.
-    cuda = ends[~ends.timer.isin(["opengl", "opencl"])]
+    cuda = ends[ends.timer.isin(["graph", "events"])]
     sentences = [graphics(ends), opencl(largest)]
     sentences += [] if cuda.empty else [fastest(cuda), busy(cuda)]
-    sentences += [effect(largest, knob) for knob in KNOBS]
+    sentences += [effect(largest, knob, run.manifest["settings"]["margin"]) for knob in KNOBS]
     columns = ["size", "variant", "timer", "time_us", "host_us", "busy_share", "frames_per_s"]
     return gpubench.Analysis(
         answer="\n".join(filter(None, sentences)),
@@ -62,14 +62,14 @@ def analyse(run: gpubench.Run) -> gpubench.Analysis:
 
 
 def graphics(ends: pd.DataFrame) -> str:
-    compared = ends[(ends.variant == "gl_compute") & (ends.parent_verdict != "")]
+    compared = ends.query(
+        "variant == 'gl_compute' and parent == 'gl_fragment' and parent_verdict != ''"
+    )
     if compared.empty:
         return "The OpenGL shaders were not timed, so graphics and compute were not compared."
     openings = {"faster": "No, compute is faster", "slower": "Yes, graphics is faster"}
-    verdicts = set(compared.parent_verdict)
-    opening = "It depends on the size"
-    if len(verdicts) == 1:
-        opening = openings.get(verdicts.pop(), "Neither is clearly faster")
+    found = {openings.get(word, "Neither is clearly faster") for word in compared.parent_verdict}
+    opening = found.pop() if len(found) == 1 else "It depends on the size"
     ratios = ", ".join(
         f"{r.parent_speedup:.1f}× as fast at {r.size}" for r in compared.itertuples()
     )
@@ -109,13 +109,13 @@ def varying(rows: pd.DataFrame, knob: str) -> pd.DataFrame:
     return rows[rows[f"param_{knob}"].notna()]
 
 
-def effect(rows: pd.DataFrame, knob: str) -> str:
+def effect(rows: pd.DataFrame, knob: str, margin: float) -> str:
     """How far `linear` moves with one knob, with the other at its best."""
     rows = rows[rows.variant == "linear"]
     choices = rows.loc[rows.groupby(f"param_{knob}").time_us.idxmin()]
     if len(choices) < 2:
         return ""
-    if choices.time_low_us.max() <= choices.time_high_us.min():
+    if choices.time_low_us.max() <= (1 + margin) * choices.time_high_us.min():
         return f"{KNOBS[knob]} makes no clear difference to linear."
     spread = choices.time_us.max() / choices.time_us.min()
     return f"{KNOBS[knob]}: linear takes {spread:.2f}× as long at the worst as at the best."

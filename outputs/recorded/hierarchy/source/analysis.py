@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 import gpubench
 
 # Sizes share a level while their latencies lie this close: well above the noise, and well below
-# the step from one level to the next.
+# the step from one level to the next. A larger margin takes its place.
 FLAT = 0.10
+LATENCY = {"cycles": "cycles", "ns": "latency_ns"}
 
 
 def analyse(run: gpubench.Run) -> gpubench.Analysis:
@@ -18,8 +19,11 @@ def analyse(run: gpubench.Run) -> gpubench.Analysis:
         return gpubench.Analysis()
     timed = timed.assign(array_bytes=1024 * timed.param_kib)
     chases, streams = latencies(timed), timed[timed.gb_per_s.notna()]
-    levels = find_levels(chases, streams, run.manifest["device"])
-    figures = {"latency": latency_figure(run, chases, levels)}
+    found = plateaus(chases, max(FLAT, run.manifest["settings"]["margin"]))
+    levels = find_levels(found, streams, run.manifest["device"])
+    # Not every card reports its clock.
+    unit = "cycles" if chases.cycles.notna().all() else "ns"
+    figures = {"latency": latency_figure(run, chases, levels, unit)}
     if not streams.empty:
         title = "How fast can all the SMs read?"
         figures["bandwidth"] = gpubench.plot(
@@ -27,7 +31,8 @@ def analyse(run: gpubench.Run) -> gpubench.Analysis:
         )
     if levels.empty:
         return gpubench.Analysis("No level shows: measure more sizes.", figures=figures)
-    return gpubench.Analysis(answer(levels), {"Levels": levels}, figures)
+    table = levels.dropna(axis="columns", how="all")
+    return gpubench.Analysis(answer(levels, unit), {"Levels": table}, figures)
 
 
 def latencies(timed: pd.DataFrame) -> pd.DataFrame:
@@ -45,11 +50,11 @@ def latencies(timed: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def plateaus(chases: pd.DataFrame) -> list[pd.DataFrame]:
+def plateaus(chases: pd.DataFrame, flat: float) -> list[pd.DataFrame]:
     """Runs of two or more sizes with about the same latency. The other sizes lie on a cliff."""
     runs: list[list[int]] = []
     for index, latency_ns in chases.latency_ns.items():
-        if runs and abs(latency_ns / chases.latency_ns[runs[-1]].median() - 1) <= FLAT:
+        if runs and abs(latency_ns / chases.latency_ns[runs[-1]].median() - 1) <= flat:
             runs[-1].append(index)
         else:
             runs.append([index])
@@ -61,16 +66,19 @@ def names(found: list[pd.DataFrame], device: dict[str, Any]) -> list[str]:
     limits = [device["shared_bytes_per_sm"], device["l2_bytes"]]
     kinds = [("L1", "L2", "memory")[bisect(limits, rows.array_bytes.median())] for rows in found]
     if kinds.count("L2") == 2:
-        # An L2 in two halves: an SM reaches the other half only through its own.
         first = kinds.index("L2")
-        kinds[first : first + 2] = "near L2", "far L2"
-    return kinds
+        # An L2 in two halves: an SM reaches the other half only through its own.
+        if 1 / 3 <= found[first].array_bytes.max() / device["l2_bytes"] <= 2 / 3:
+            kinds[first : first + 2] = "near L2", "far L2"
+    return [
+        f"{kind} (step {kinds[: index + 1].count(kind)})" if kinds.count(kind) > 1 else kind
+        for index, kind in enumerate(kinds)
+    ]
 
 
 def find_levels(
-    chases: pd.DataFrame, streams: pd.DataFrame, device: dict[str, Any]
+    found: list[pd.DataFrame], streams: pd.DataFrame, device: dict[str, Any]
 ) -> pd.DataFrame:
-    found = plateaus(chases)
     return pd.DataFrame(
         {
             "level": name,
@@ -86,7 +94,7 @@ def find_levels(
 
 def bandwidth(streams: pd.DataFrame, level: str) -> float:
     return streams[
-        streams.variant == ("whole_array" if level == "L1" else "own_slice")
+        streams.variant == ("whole_array" if level.startswith("L1") else "own_slice")
     ].gb_per_s.median()
 
 
@@ -94,32 +102,35 @@ def size(kib: int) -> str:
     return f"{kib} KiB" if kib < 1024 else f"{kib / 1024:.3g} MiB"
 
 
-def answer(levels: pd.DataFrame) -> str:
+def answer(levels: pd.DataFrame, unit: str) -> str:
     cliffs = [
         f"{below.level} ends between {size(below.to_kib)} and {size(above.from_kib)}"
         for below, above in pairwise(levels.itertuples())
     ]
     lines = ["; ".join(cliffs) or "These sizes show no cliff"]
-    for row in levels.itertuples():
+    for _, row in levels.iterrows():
         rate = f", and all the SMs read {row.gb_per_s:,.0f} GB/s" if pd.notna(row.gb_per_s) else ""
-        lines.append(f"At {row.level} sizes, a load takes {row.cycles:.0f} cycles{rate}")
+        lines.append(f"At {row.level} sizes, a load takes {row[LATENCY[unit]]:.0f} {unit}{rate}")
     return "\n".join(f"{line}." for line in lines)
 
 
-def latency_figure(run: gpubench.Run, chases: pd.DataFrame, levels: pd.DataFrame) -> Figure:
+def latency_figure(
+    run: gpubench.Run, chases: pd.DataFrame, levels: pd.DataFrame, unit: str
+) -> Figure:
     figure = gpubench.plot(
         run,
         "array_bytes",
-        "cycles",
+        LATENCY[unit],
         rows=chases,
         by=None,
         xlabel="array size",
-        ylabel="latency of one load (cycles)",
+        ylabel=f"latency of one load ({unit})",
     )
     axes = figure.axes[0]
     for level in levels.itertuples():
         first, last = 1024 * level.from_kib, 1024 * level.to_kib
         axes.axvspan(first, last, color="grey", alpha=0.12, linewidth=0)
-        text = f"{level.level}: {level.cycles:.0f}"
-        axes.annotate(text, (last, level.cycles), (0, 7), textcoords="offset points", ha="right")
+        latency = getattr(level, LATENCY[unit])
+        text = f"{level.level}: {latency:.0f}"
+        axes.annotate(text, (last, latency), (0, 7), textcoords="offset points", ha="right")
     return figure

@@ -22,4 +22,5 @@ variants:
   whole_array:
     where: measure == 'whole_array' and kib <= 1024
   own_slice:
-    where: measure == 'own_slice' and kib > 1024
+    # Where L2 is small, this starts lower, so that some of its sizes fit in L2.
+    where: measure == 'own_slice' and kib > min(1024, device.l2_bytes // 1024 // 8)

@@ -25,6 +25,9 @@ def analyse(run: Run) -> Analysis:
     timed = run.results[run.results.status == "ok"]
     if timed.empty:
         return Analysis(untimed_answer(run.results))
+    # The figures below are speed-ups over the baseline, so it must be the static loop.
+    if run.manifest["variants"][0] != "static":
+        return Analysis()
     ladder = timed[~timed.variant.isin(PROBES)]
     plain = ladder[ladder.param_arithmetic == 0]
     # The probes share one problem, and the arithmetic is swept at the same count and width.
@@ -66,6 +69,8 @@ def cause(probed: pd.DataFrame) -> str:
         f"At count {dynamic.param_count} and {dynamic.param_width} threads, dynamic reads "
         f"{dynamic[READ]:,.0f} GB/s and static {static[READ]:,.0f}."
     )
+    if dynamic.verdict == "unclear":
+        return f"The run is too noisy to say whether a run-time count costs bandwidth.\n{gap}"
     if dynamic.verdict != "slower":
         return f"A run-time count costs no measurable bandwidth on this card.\n{gap}"
     unrolled, pitched = (fastest(of(probed, name)) for name in ("unrolled", "dynamic_pitched"))
@@ -111,8 +116,8 @@ def vendors_remedy(plain: pd.DataFrame) -> str:
 
 
 def best_loop(plain: pd.DataFrame) -> str:
-    """The run-time loop whose worst point is best, among those that ran at every point."""
-    long = plain[plain.param_count >= LONG_COUNT].dropna(subset="speedup")
+    """The other loop whose worst point is best, among those that ran at every point."""
+    long = plain[plain.best & (plain.param_count >= LONG_COUNT)].dropna(subset="speedup")
     shares = long[long.variant != "static"].pivot(
         index="problem", columns="variant", values="speedup"
     )
@@ -120,14 +125,15 @@ def best_loop(plain: pd.DataFrame) -> str:
     if worst.empty:
         return ""
     return (
-        f"The best run-time loop is {worst.idxmax()}: at least {worst.max():.1%} of static at "
-        f"every count from {long.param_count.min()} up."
+        f"Apart from static, the best loop is {worst.idxmax()}: at least {worst.max():.1%} of "
+        f"static at every count from {long.param_count.min()} up."
     )
 
 
 def masking(swept: pd.DataFrame) -> str:
     """Whether arithmetic turns the masked loop from faster than the rolled one to slower."""
-    masked = of(swept, "predicated").dropna(subset="parent_speedup").sort_values("param_arithmetic")
+    masked = of(swept[swept.parent == "dynamic"], "predicated")
+    masked = masked.dropna(subset="parent_speedup").sort_values("param_arithmetic")
     if masked.empty:
         return ""
     most = masked.iloc[-1]
@@ -136,7 +142,7 @@ def masking(swept: pd.DataFrame) -> str:
     )
     paying = masked.param_arithmetic[masked.parent_verdict == "faster"]
     if paying.empty:
-        return f"Masking pays at no count of multiply-adds a word: {ratio}"
+        return f"Masking clearly pays at no count of multiply-adds a word: {ratio}"
     if paying.max() == most.param_arithmetic:
         return f"Masking still pays with the most multiply-adds a word: {ratio}"
     stops = masked.param_arithmetic[masked.param_arithmetic > paying.max()].min()

@@ -18,7 +18,13 @@ __device__ Column column_of(unsigned range, const unsigned* words, int x) {
 // because it does not know the multiplier.
 __device__ unsigned work(unsigned word, unsigned multiplier) {
 #pragma unroll
-  for (int step = 0; step < STEPS; ++step) word = word * multiplier + 1;
+  for (int step = 0; step < STEPS; ++step) {
+    word = word * multiplier + 1;
+#if __CUDA_ARCH__ >= 1000
+    // No instruction. Without it, the compiler for these chips spends minutes on a long chain.
+    asm("" : "+r"(word));
+#endif
+  }
   return word;
 }
 

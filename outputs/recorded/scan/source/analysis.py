@@ -7,7 +7,7 @@ PRECISION = {"float": "float32", "double": "float64"}
 
 
 def analyse(run: Run) -> Analysis:
-    timed = run.results[run.results.status == "ok"]
+    timed = run.results[(run.results.status == "ok") & run.results.best]
     ours = timed[timed.variant != LIBRARY]
     if ours.empty:
         return Analysis()
@@ -45,7 +45,7 @@ def rungs(peers: pd.DataFrame) -> str:
         ratio = max(row.parent_speedup, 1 / row.parent_speedup)
         return f"{row.name} is {ratio:.3g}× {row.parent_verdict} than {row.parent}"
 
-    effects = [effect(row) for _, row in peers.dropna(subset="parent_speedup").iterrows()]
+    effects = [effect(row) for _, row in peers[peers.parent_verdict != ""].iterrows()]
     return f"Rung by rung, {'; '.join(effects)}." if effects else ""
 
 

@@ -1,9 +1,11 @@
 question: What does a single-pass prefix sum cost?
 params:
   dtype: [float, double]
-  n: [8192, 262144, 8388608, 268435456]
+  n: [8192, 262144, 8388608, 50331648, 268435456]
 small:
   n: [1001, 300007]
+# The longest scan needs up to 16 GiB. A card with less room takes 50331648, and only such a card.
+where: n != (50331648 if device.memory_bytes >= 21 * 2**30 else 268435456)
 variants:
   three_passes:
     call: three_passes

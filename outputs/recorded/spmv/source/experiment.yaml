@@ -1,10 +1,12 @@
 question: What makes a sparse matrix times a vector fast?
 params:
   matrix: [banded, stencil, uniform, power_law]  # or the path of a Matrix Market file
-  side: 128  # these four have side^3 rows
+  side: [88, 128]  # these four have side^3 rows
   algorithm: [1, 2]  # cuSPARSE's two for CSR
 small:
   side: 11
+# A side of 128 needs 9 GiB. A card with less room takes 88, and only such a card.
+where: side != (88 if device.memory_bytes >= 13 * 2**30 else 128)
 variants:
   csr_thread:
     call: csr_thread

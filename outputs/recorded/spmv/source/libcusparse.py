@@ -26,7 +26,7 @@ def library() -> ctypes.CDLL:
     try:
         return ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cusparse").abs_path)
     except pathfinder.DynamicLibNotFoundError:
-        raise Skip("cuSPARSE is missing. In gpubench's folder: pip install '.[cusparse]'") from None
+        raise Skip("cuSPARSE is missing. `gpubench doctor` prints the command to add it.") from None
 
 
 def invoke(name: str, *arguments: Any) -> None:

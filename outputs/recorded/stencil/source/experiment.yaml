@@ -1,9 +1,11 @@
 question: Does sharing fetches between pixels pay?
 params:
-  n: [2048, 16383, 16384]
+  n: [2048, 9215, 9216, 16383, 16384]
   block: [256, 512]
 small:
   n: [1, 260, 503]
+# The largest images need 6 GiB. A card with less room takes 9215 and 9216, and only such a card.
+where: not (n in [9215, 9216] if device.memory_bytes >= 8 * 2**30 else n in [16383, 16384])
 launch: {block: block, threads: [n, (n + 11) // 12]}
 variants:
   pixel:

@@ -17,7 +17,8 @@ def analyse(run: gpubench.Run) -> gpubench.Analysis:
     )
     largest = rows[rows.array_bytes == rows.array_bytes.max()]
     fewest = largest[largest.threads_per_sm == largest.threads_per_sm.min()]
-    sentences = [*in_registers(rows), spills(largest), slowdowns(fewest)]
+    baseline = run.manifest["variants"][0]
+    sentences = [*in_registers(rows[rows.home != ""]), spills(largest), slowdowns(fewest, baseline)]
     figures = {
         "stack": gpubench.plot(
             run, "variant", "stack_bytes", panels="values", title="How much goes to local memory?"
@@ -44,17 +45,21 @@ def analyse(run: gpubench.Run) -> gpubench.Analysis:
 
 
 def home(row: pd.Series) -> str:
-    """Where the compiler's report and the machine code put the array."""
+    """Where the compiler's report and the machine code put the array, if there are both."""
+    if pd.isna(row.global_loads):
+        return ""
     if row.spill_bytes:
         return "registers and local memory"
     if row.stack_bytes:
         return "local memory"
-    if row.fillna(0).shared_accesses:
+    if row.shared_accesses:
         return "shared memory"
-    return "global memory" if row.fillna(0).global_loads else "registers"
+    return "global memory" if row.global_loads else "registers"
 
 
 def label(row: pd.Series) -> str:
+    if pd.isna(row.registers):
+        return row.variant
     return f"{row.variant}: {row.registers} registers, {row.stack_bytes:,} B stack"
 
 
@@ -77,8 +82,8 @@ def spills(rows: pd.DataFrame) -> str:
     return f"Of {rows.array_bytes.iloc[0]:,} bytes, local memory holds {', '.join(clauses)}."
 
 
-def slowdowns(rows: pd.DataFrame) -> str:
-    compared = rows[rows.verdict != ""].sort_values("time_us")
+def slowdowns(rows: pd.DataFrame, baseline: str) -> str:
+    compared = rows[rows.best & (rows.verdict != "")].sort_values("time_us")
     clauses = [
         f"{row.variant} {1 / row.speedup:.1f}×"
         + ("" if row.verdict in ("faster", "slower") else f" ({row.verdict})")
@@ -89,5 +94,5 @@ def slowdowns(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
     return (
         f"At {first.array_bytes:,} bytes and {first.threads_per_sm} threads an SM, the time "
-        f"against 'registers' is: {', '.join(clauses)}."
+        f"against '{baseline}' is: {', '.join(clauses)}."
     )
