@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 
 def append(path: Path, entry: Entry) -> Entry:
     """Saves the entry, and returns it as it will be read: with Python's own numbers and text."""
-    text = json.dumps(entry, ensure_ascii=False, default=lambda array: array.tolist())
+    text = json.dumps(entry, ensure_ascii=False, default=_plain)
     line = f"{text}\n".encode(errors="replace")
     with path.open("ab") as file:
         file.write(line)
@@ -46,3 +46,8 @@ def read(path: Path) -> Iterator[Entry]:
 def drop_torn_line(path: Path) -> None:
     with path.open("r+b") as file:
         file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+
+
+def _plain(value: Any) -> Any:
+    """An array, one of NumPy's scalars, or another kind of number such as a fraction."""
+    return value.tolist() if hasattr(value, "tolist") else float(value)

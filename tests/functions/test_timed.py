@@ -3,6 +3,7 @@
 import gc
 import sys
 import weakref
+from fractions import Fraction
 from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
@@ -55,6 +56,10 @@ def test_functions_are_not_told_apart_by_less_than_their_own_memory_can_cause():
     assert (rows.speedup_low["first"], rows.speedup_high["first"]) == (1, 1)
     assert rows.verdict["second"] == "unclear"
     assert 1.0025 <= rows.speedup_high["second"] / rows.speedup["second"] < 1.003
+
+
+def test_bytes_may_be_any_real_number():
+    assert rows_for(costing(40), bytes=Fraction(1, 2))["bytes"].tolist() == [0.5]
 
 
 def test_work_that_queues_nothing_gets_no_time():
