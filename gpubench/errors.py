@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from gpubench.findings.finding import Finding, as_findings, message_of
 from gpubench.model import Status
 
 
@@ -11,12 +12,25 @@ class InputError(Exception):
 
 
 class Failure(Exception):
-    """One row cannot be timed. The run records why, and goes on."""
+    """One row cannot be timed. The run records why, and goes on.
 
-    def __init__(self, status: Status, message: str) -> None:
-        super().__init__(status, message)
+    The first of its `causes` says what happened, and any others add to that.
+    """
+
+    def __init__(self, status: Status, *causes: Finding | str) -> None:
+        super().__init__(status, *causes)
         self.status = status
-        self.message = message
+        self.causes = as_findings(causes)
+
+    @property
+    def message(self) -> str:
+        return message_of(self.causes)
+
+    def has(self, kind: type[Finding]) -> bool:
+        return any(isinstance(cause, kind) for cause in self.causes)
+
+    def adding(self, *more: Finding | str) -> "Failure":
+        return Failure(self.status, *self.causes, *more)
 
     def __str__(self) -> str:
         return self.message

@@ -14,6 +14,7 @@ Point = Mapping[str, Value]
 Row = dict[str, Any]
 Dim3 = tuple[int, int, int]
 CacheMode = Literal["cold", "hot"]
+Mode = Literal["forward", "backward", "both"]
 
 # What any function in case.py may ask for besides the parameters.
 PROVIDED = ("rng", "xp", "device")
@@ -101,6 +102,8 @@ class Settings:
     sanitize: bool
     search_s: float | None = None
     load: Literal["burst", "sustained"] = "burst"
+    check: bool | Literal["strict", "given"] = True
+    mode: tuple[Mode, ...] = ("forward",)
 
 
 @dataclass(frozen=True)
@@ -143,7 +146,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Seen:
+class ObservedKernel:
     """A kernel that host code was seen to launch, as the driver describes it."""
 
     symbol: str

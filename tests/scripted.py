@@ -12,7 +12,7 @@ import numpy as np
 from gpubench.devices.host.card import host_card
 from gpubench.devices.host.device import HostDevice
 from gpubench.devices.protocol import POWER_LIMIT, CardState, Eager, Reading, Stretch
-from gpubench.model import Launch, Seen
+from gpubench.model import Launch, ObservedKernel
 
 BRACKET_US, FLOOR_US, COPY_GB_PER_S = 3.0, 0.5, 1000.0
 # Costs with a meaning of their own.
@@ -57,7 +57,9 @@ class Graph:
         return np.count_nonzero(self.costs_us)
 
     def kernels(self, steps):
-        return [Seen("_Z5scalePfi", Launch((8, 1, 1), (128, 1, 1), 16), 24, 0, 32)] * steps
+        return [
+            ObservedKernel("_Z5scalePfi", Launch((8, 1, 1), (128, 1, 1), 16), 24, 0, 32)
+        ] * steps
 
     def renew(self):
         self.bias = 1 + self.watch.rng.normal(0, self.watch.graph_bias)
@@ -140,7 +142,7 @@ class Stopwatch:
     def evict(self):
         """This clock has no cache."""
 
-    def hand_over(self, keeper):
+    def hand_over(self, l2_owner):
         """So nothing stays in it."""
 
     def join_streams(self):
@@ -149,7 +151,7 @@ class Stopwatch:
     def read(self, launch, cache):
         cost_us = cost_of(launch)
         took_us = BRACKET_US + cost_us * (3 if cost_us == SLOWER_ALONE else 1)
-        return Reading(took_us, took_us, starved=False)
+        return Reading(took_us, took_us, waited_for_host=False)
 
     def card_state(self):
         throttled, self.throttled = self.throttled, False
@@ -165,10 +167,10 @@ class ScriptedDevice(HostDevice):
         super().__init__(card)
         self.stopwatch = Stopwatch()
 
-    def launcher(self, kernel, launch, arguments, arrays):
+    def kernel_launch(self, kernel, launch, arguments, arrays):
         names = [parameter.name for parameter in kernel.parameters]
         cost_us = np.frombuffer(arguments[names.index("cost_us")], np.float32)[0]
-        return Work(float(cost_us), super().launcher(kernel, launch, arguments, arrays))
+        return Work(float(cost_us), super().kernel_launch(kernel, launch, arguments, arrays))
 
 
 def card():

@@ -16,7 +16,7 @@ from gpubench.check.guards import upload
 from gpubench.check.judge import Judge, OwnCheck
 from gpubench.check.reference import Reference, nan_warnings
 from gpubench.check.slots import Arguments, ArraySlot, ImageSlot, Slot
-from gpubench.check.tolerance import Setting
+from gpubench.check.tolerance import Tolerance
 from gpubench.check.validation import image_data, numeric, validated
 from gpubench.devices import foreign
 from gpubench.devices.arrays import Array, as_bytes, is_array, number_dtype
@@ -112,7 +112,7 @@ class Dataset:
         self.unknown.clear()
         self._try_out()
 
-    def judge(self, rtol: Setting = None, atol: Setting = None) -> Judge:
+    def judge(self, rtol: Tolerance = None, atol: Tolerance = None) -> Judge:
         """By the case's tolerance, or by a variant's own where it has one."""
         if self._refusal:
             raise InputError(self._refusal)

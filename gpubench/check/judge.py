@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubench.check.guards import POISONS, poison_for
 from gpubench.check.reference import Part, Reference
-from gpubench.check.tolerance import Limit, Setting
+from gpubench.check.tolerance import Limit, Tolerance
 from gpubench.devices.arrays import Array, is_float
 from gpubench.errors import Failure, InputError, suggest
 from gpubench.model import Status
@@ -73,8 +73,8 @@ class Judge:
         self,
         references: Mapping[str, Reference],
         own: OwnCheck | None,
-        rtols: Sequence[Setting],
-        atols: Sequence[Setting],
+        rtols: Sequence[Tolerance],
+        atols: Sequence[Tolerance],
     ) -> None:
         self.own = own
         self.warnings: list[str] = []
@@ -92,7 +92,7 @@ class Judge:
         atol = dict(pair for each in atols for pair in self._reached("atol", each))
         self._limits = {part: self._limit(part, rtol.get(part), atol.get(part)) for part in parts}
 
-    def _reached(self, key: str, setting: Setting) -> Iterator[tuple[Part, float]]:
+    def _reached(self, key: str, setting: Tolerance) -> Iterator[tuple[Part, float]]:
         if isinstance(setting, Mapping):
             for name, amount in setting.items():
                 if name not in self._references:

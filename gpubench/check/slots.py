@@ -13,7 +13,7 @@ from gpubench.devices.protocol import Device, Image
 from gpubench.model import place_of
 
 # Larger arrays are spread over all of L2's slices, wherever they begin.
-_ROAMING_BYTES = 64 << 10
+_PLACEMENT_BYTES = 64 << 10
 
 
 class ArraySlot:
@@ -34,14 +34,16 @@ class ArraySlot:
         self.memory = GuardedArray(device, like.dtype, like.shape, guard_bytes)
         self.size_bytes = self.memory.stride_bytes
         # A kernel can only contend for what it writes.
-        self.roams = like.nbytes <= _ROAMING_BYTES and (scratch or reference is not None)
+        self.placement_matters = like.nbytes <= _PLACEMENT_BYTES and (
+            scratch or reference is not None
+        )
         self.consumed = first is not None and (scratch or reference is not None)
 
     def value(self, copy: int) -> Array:
         return self.memory.view(copy)
 
     def extend(self, copies: int, places: int) -> None:
-        self.memory.extend(copies, places if self.roams else 1)
+        self.memory.extend(copies, places if self.placement_matters else 1)
         self.restore(None)
 
     def restore(self, copies: range | None) -> None:
@@ -76,7 +78,7 @@ class ImageSlot:
         self._images: list[Image] = []
         self.size_bytes: int = data.nbytes
         self.consumed = output is not None and output.consumed
-        self.roams = False
+        self.placement_matters = False
         self.extend(1, 1)
 
     def _image(self, copy: int) -> Image:

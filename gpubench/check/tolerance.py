@@ -17,7 +17,7 @@ _FILL_BAND, _FILL_GAP = 3, 5
 _SURE_FILL, _LEAST_FILL, _NOISE = 29, 9, 36
 _COMMON_SHARE = 0.01
 
-Setting = float | Mapping[str, float] | None
+Tolerance = float | Mapping[str, float] | None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from gpubench.findings.finding import EXPERIMENT, Caller
 from gpubench.model import Settings, Value
 from gpubench.usercode import case_functions
 from gpubench.variants.variant import Variant
@@ -43,6 +44,8 @@ class Job:
     overrides: tuple[str, ...] = ()
     # The manifest's `search`, from the run that this one repeats.
     searches: Mapping[str, Any] = field(default_factory=dict)
+    # Decides the remedies in its rows' findings.
+    caller: Caller = EXPERIMENT
 
     def with_functions(self, given: Mapping[str, Callable[..., Any]]) -> "Job":
         return replace(self, experiment=replace(self.experiment, given=given))

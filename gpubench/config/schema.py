@@ -31,7 +31,7 @@ from gpubench.config.references import check_references
 from gpubench.config.versions import allowing
 from gpubench.errors import InputError, suggest
 from gpubench.expressions import RESERVED
-from gpubench.model import PROVIDED, CacheMode, Settings, Value
+from gpubench.model import PROVIDED, CacheMode, Mode, Settings, Value
 from gpubench.variants import kinds
 from gpubench.variants.variant import Variant
 
@@ -77,6 +77,12 @@ def _true_false_or_best(value: Any, validate: Callable[[Any], Any]) -> Any:
         return validate(value)
     except ValidationError:
         raise ValueError(f"expected true, false or best, but found {_shown(value)}") from None
+
+
+def _check_level(value: Any) -> Any:
+    if value is not True and value not in ("strict", "given"):
+        raise ValueError(f"expected true, strict or given, but found {_shown(value)}")
+    return value
 
 
 def _identifier(name: str) -> str:
@@ -151,7 +157,7 @@ def _tolerance(value: Any) -> Any:
     return value
 
 
-_Tolerance = Annotated[float | dict[str, float] | None, BeforeValidator(_tolerance)]
+_ToleranceValue = Annotated[float | dict[str, float] | None, BeforeValidator(_tolerance)]
 
 
 class _CodeSettings(_Section):
@@ -171,8 +177,8 @@ class _SharedSettings(_CodeSettings):
     change: _Text = ""
     prepare: _Name | None = None
     requires: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
-    rtol: _Tolerance = None
-    atol: _Tolerance = None
+    rtol: _ToleranceValue = None
+    atol: _ToleranceValue = None
     target: str = Field(_ANY_KIND, alias="_target_")
 
 
@@ -201,6 +207,10 @@ class Config(_CodeSettings):
     sanitize: bool
     search_s: _Positive | None = None
     load: Literal["burst", "sustained"] = "burst"
+    check: Annotated[bool | Literal["strict", "given"], PlainValidator(_check_level)] = True
+    mode: Annotated[tuple[Mode, ...], BeforeValidator(_listed), AfterValidator(_distinct)] = (
+        "forward",
+    )
 
     def settings(self) -> Settings:
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})

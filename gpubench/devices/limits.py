@@ -6,7 +6,7 @@ from math import prod
 from pathlib import Path
 
 from gpubench.errors import Failure
-from gpubench.model import DeviceInfo, Dim3, Kernel, Launch, Seen, Status
+from gpubench.model import DeviceInfo, Dim3, Kernel, Launch, ObservedKernel, Status
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK_Z = 64
@@ -25,12 +25,12 @@ def _warps(launch: Launch, device: DeviceInfo) -> int:
     return -(-launch.block_threads // device.warp_size)
 
 
-def _warps_by_registers(kernel: Kernel | Seen, device: DeviceInfo) -> int:
+def _warps_by_registers(kernel: Kernel | ObservedKernel, device: DeviceInfo) -> int:
     per_warp = _round_up(max(kernel.registers, 1) * device.warp_size, _REGISTER_UNIT)
     return device.registers_per_sm // _SCHEDULERS // per_warp * _SCHEDULERS
 
 
-def resident_blocks(kernel: Kernel | Seen, launch: Launch, device: DeviceInfo) -> int:
+def resident_blocks(kernel: Kernel | ObservedKernel, launch: Launch, device: DeviceInfo) -> int:
     """How many blocks one SM holds at once."""
     warps = _warps(launch, device)
     reserved_bytes = device.shared_bytes_per_sm - device.shared_bytes_per_block
@@ -43,7 +43,7 @@ def resident_blocks(kernel: Kernel | Seen, launch: Launch, device: DeviceInfo) -
     )
 
 
-def occupancy(kernel: Kernel | Seen, launch: Launch, device: DeviceInfo) -> float:
+def occupancy(kernel: Kernel | ObservedKernel, launch: Launch, device: DeviceInfo) -> float:
     warps = resident_blocks(kernel, launch, device) * _warps(launch, device)
     return warps * device.warp_size / device.max_threads_per_sm
 

@@ -13,7 +13,7 @@ import numpy as np
 from gpubench.case import TensorMap
 from gpubench.devices.arrays import Array
 from gpubench.errors import Failure
-from gpubench.model import CacheMode, DeviceInfo, Kernel, Launch, Seen
+from gpubench.model import CacheMode, DeviceInfo, Kernel, Launch, ObservedKernel
 
 Action = Callable[[], object]
 
@@ -55,7 +55,7 @@ class Replay(Protocol):
 
     def run(self) -> None: ...
 
-    def kernels(self, steps: int) -> Sequence[Seen]:
+    def kernels(self, steps: int) -> Sequence[ObservedKernel]:
         """Those that it is known to launch in so many steps."""
 
 
@@ -76,7 +76,7 @@ class Eager:
         for action in self.actions:
             action()
 
-    def kernels(self, steps: int) -> Sequence[Seen]:
+    def kernels(self, steps: int) -> Sequence[ObservedKernel]:
         return ()
 
 
@@ -98,7 +98,7 @@ class Reading:
     own_us: float
     all_streams_us: float
     # Whether the GPU had to wait for the host.
-    starved: bool
+    waited_for_host: bool
 
     @property
     def late_us(self) -> float:
@@ -154,8 +154,8 @@ class Stopwatch(Hashable, Protocol):
     def read(self, launch: Action, cache: CacheMode) -> Reading:
         """Holds every stream while the host queues the launch, evicts if cold, and times it."""
 
-    def hand_over(self, keeper: int) -> None:
-        """Drops the lines that another keeper has left in L2. See `Device.enter`."""
+    def hand_over(self, l2_owner: int) -> None:
+        """Drops the lines that another variant has left in L2. See `Device.enter`."""
 
     def evict(self) -> None:
         """Queues work that leaves nothing useful, and nothing dirty, in L2."""
@@ -225,7 +225,7 @@ class Device(Protocol):
     def constant(self, kernel: Kernel, symbol: str, size_bytes: int) -> Array:
         """The bytes of a `__constant__` or `__device__` variable, to be written."""
 
-    def launcher(
+    def kernel_launch(
         self,
         kernel: Kernel,
         launch: Launch,
@@ -243,11 +243,11 @@ class Device(Protocol):
     def settings(self) -> dict[str, Any]:
         """Those that host code can change, such as a persisting window or TF32."""
 
-    def enter(self, settings: dict[str, Any] | None, keeper: int = 0) -> None:
+    def enter(self, settings: dict[str, Any] | None, l2_owner: int = 0) -> None:
         """Undoes what the last variant left behind, and applies the settings of the next.
 
         They are None for one that runs no host code. One that may keep lines in L2, past an
-        eviction, gives its `id` as `keeper`.
+        eviction, gives its `id` as `l2_owner`.
         """
 
     def reset_variables(self, kernel: Kernel) -> None:

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpubench.check.tolerance import Setting
+from gpubench.check.tolerance import Tolerance
 from gpubench.config.given import given_job
 from gpubench.config.job import Job
 from gpubench.config.paths import new_folder
@@ -42,8 +42,8 @@ def measure(
     *,
     check: bool = True,
     save: bool | str | PathLike[str] = False,
-    rtol: Setting = None,
-    atol: Setting = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     bytes: Amount = None,
     ops: Amount = None,
     timing: str | None = None,

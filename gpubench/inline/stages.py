@@ -17,6 +17,7 @@ from gpubench.config.job import Job
 from gpubench.devices.cuda.cards import BACKEND
 from gpubench.devices.protocol import Device
 from gpubench.errors import Failure
+from gpubench.findings.finding import as_findings
 from gpubench.jobs.builds import Builds
 from gpubench.model import Activity, Card, DeviceInfo, Status
 from gpubench.worker.batch import BatchRun
@@ -101,7 +102,7 @@ class InlineWorker(Worker):
 def _reworded(outcome: Outcome) -> Outcome:
     if outcome.status is not Status.CRASHED:
         return outcome
-    return replace(outcome, message=f"{_without_remedy(outcome.message)} {RESTART}")
+    return replace(outcome, causes=as_findings([f"{_without_remedy(outcome.message)} {RESTART}"]))
 
 
 def _without_remedy(message: str) -> str:

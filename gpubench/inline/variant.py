@@ -11,7 +11,7 @@ from gpubench.devices.arrays import Array
 from gpubench.errors import Failure, InputError
 from gpubench.inline.inputs import PASSED, leaves, outputs_of
 from gpubench.model import Point, Status
-from gpubench.variants.bound import Materials
+from gpubench.variants.bound import BindContext
 from gpubench.variants.python import BoundFunction, FunctionVariant, Invocation
 
 _UNREPEATABLE = (
@@ -34,19 +34,19 @@ class InlineVariant(FunctionVariant):
     # Shared by all variants: the points at which the baseline did not give its own answer.
     disputed: list[Point] = field(default_factory=list)
 
-    def bound(self, materials: Materials) -> BoundFunction:
-        knobs = {name: self.values[name][label] for name, label in materials.knobs.items()}
-        if PASSED in materials.data.case.inputs:
-            return _Bound(replace(materials, knobs=knobs), self)
-        params = {name: self.values[name][it] for name, it in materials.data.params.items()}
-        return BoundFunction(replace(materials, knobs=params | knobs))
+    def bound(self, context: BindContext) -> BoundFunction:
+        knobs = {name: self.values[name][label] for name, label in context.knobs.items()}
+        if PASSED in context.data.case.inputs:
+            return _Bound(replace(context, knobs=knobs), self)
+        params = {name: self.values[name][it] for name, it in context.data.params.items()}
+        return BoundFunction(replace(context, knobs=params | knobs))
 
 
 class _Bound(BoundFunction):
-    def __init__(self, materials: Materials, variant: InlineVariant) -> None:
-        super().__init__(materials)
-        self._case, self._variant = materials.data.case, variant
-        self._call_on = self._case.inputs[PASSED].to(self.function, materials.knobs)
+    def __init__(self, context: BindContext, variant: InlineVariant) -> None:
+        super().__init__(context)
+        self._case, self._variant = context.data.case, variant
+        self._call_on = self._case.inputs[PASSED].to(self.function, context.knobs)
         # For each call, what its arguments were before it first ran.
         self._given: dict[object, dict[str, object]] = {}
 
@@ -58,11 +58,11 @@ class _Bound(BoundFunction):
     def warm_up(self) -> None:
         super().warm_up()
         # What is not checked takes room too.
-        named, _ = outputs_of(*cast(Invocation, self.launcher(0)).outcome)
+        named, _ = outputs_of(*cast(Invocation, self.action_on(0)).outcome)
         self.returned_bytes = sum(getattr(it, "nbytes", 0) for it in named.values())
 
     def returned(self, copy: int) -> dict[str, Array]:
-        call = cast(Invocation, self.launcher(copy)).function
+        call = cast(Invocation, self.action_on(copy)).function
         before, now = self._given[call], _identities(call)
         if changed := [name for name in before | now if before.get(name) != now.get(name)]:
             raise InputError(
@@ -85,7 +85,7 @@ class _Bound(BoundFunction):
 
     def prove(self) -> None:
         variant, knobs = self._variant, self.configuration.knobs
-        point = {**self.materials.data.params, **knobs}
+        point = {**self.context.data.params, **knobs}
         for disputed in () if variant.is_baseline else variant.disputed:
             shared = disputed.keys() & knobs.keys()
             if shared and all(point.get(name, it) == it for name, it in disputed.items()):
@@ -93,13 +93,14 @@ class _Bound(BoundFunction):
         try:
             super().prove()
         except Failure as failure:
+            message = failure.message
             for ours, theirs in _REMEDIES.items():
-                failure.message = failure.message.replace(ours, theirs)
+                message = message.replace(ours, theirs)
             if variant.is_baseline and failure.status is Status.WRONG:
                 variant.disputed.append(point)
                 cause = _disagreement(knobs) if knobs else _UNREPEATABLE
-                failure.message = f"{failure.message.partition('. ')[0]}: {cause}"
-            raise
+                message = f"{message.partition('. ')[0]}: {cause}"
+            raise Failure(failure.status, message) from None
         if not self._case.expect and not self.device.stopwatch:
             raise Failure(Status.SKIPPED, "it runs, but there is no check and no GPU to time it.")
 

@@ -125,7 +125,9 @@ class Builds:
                 rows[position] = each, compiled
             except Failure as failure:
                 known = tuple((kernel, each.launch) for kernel in compiled.kernels if each.launch)
-                settled[position] = Outcome(position, failure.status, str(failure), launched=known)
+                settled[position] = Outcome(
+                    position, failure.status, failure.causes, launched=known
+                )
         job, timed = self._job, not problem.check_only
         first = tuple(rows[at] for at in sorted(baselines) if at in rows)
         batch = Batch(job.experiment, job.settings, problem.key, problem.params, rows, timed, first)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpubench.config.job import Job
 from gpubench.devices.limits import occupancy
+from gpubench.findings.finding import message_of
 from gpubench.jobs.problem import Problem
 from gpubench.model import FAILURES, DeviceInfo, Kernel, Row, label
 from gpubench.store.columns import COUNT_PREFIX, PARAM_PREFIX, RATE_PREFIX, ROW_KEY
@@ -48,7 +49,9 @@ class Tabulator:
             for prefix, other in (("", each.baseline), ("parent_", each.parent)):
                 if other is not None and other in logs and _same_load(outcomes[other], outcome):
                     speedup = interval(paired(logs[other], logs[position]))
-                    if other != position and (outcome.returns or outcomes[other].returns):
+                    if other != position and (
+                        outcome.returns_outputs or outcomes[other].returns_outputs
+                    ):
                         speedup = in_own_memory(speedup)
                     speedup = fair(speedup, outcomes[other].columns, row)
                     row |= _interval_columns(f"{prefix}speedup", "", speedup)
@@ -86,6 +89,8 @@ class Tabulator:
     def _described(self, problem: Problem, each: Configuration, outcome: Outcome) -> Row:
         measured = dict(outcome.columns)
         counts = measured.pop("counts", {})
+        caller = self.job.caller
+        codes = [finding.code for finding in (*outcome.causes, *outcome.warnings)]
         references = {"baseline_knobs": each.baseline, "parent_knobs": each.parent}
         return {
             **self._identity(problem, each),
@@ -94,8 +99,9 @@ class Tabulator:
             "device": self.device.name,
             "timing": self.job.settings.timing,
             "status": outcome.status.value,
-            "message": outcome.message,
-            "warning": "\n".join(outcome.warnings),
+            "message": message_of(outcome.causes, caller),
+            "warning": "\n".join(finding.words(caller) for finding in outcome.warnings),
+            "findings": " ".join(code for code in dict.fromkeys(codes) if code),
             "parent": each.variant.parent or "",
             "change": each.variant.change,
             "tolerance": each.variant.tolerance,

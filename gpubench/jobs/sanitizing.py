@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from gpubench.compile import toolkit
 from gpubench.devices.cuda import sanitizer
+from gpubench.findings.finding import as_findings
 from gpubench.jobs.builds import Builds
 from gpubench.jobs.problem import Problem
 from gpubench.jobs.watching import Place, texts, watch, why_stopped
@@ -49,7 +50,7 @@ class Sanitizing:
             return outcome
         foreign = [_FOREIGN] if self._sanitized and not outcome.launched else []
         warnings = (*outcome.warnings, *self._warnings.get(place, ()), *foreign)
-        return replace(outcome, warnings=warnings)
+        return replace(outcome, warnings=as_findings(warnings))
 
     def _sanitize(self, logs: Path) -> None:
         program = toolkit.program("compute-sanitizer")

@@ -28,6 +28,9 @@ RESULTS = {
     "status": "str",
     "message": "str",
     "warning": "str",  # one a line
+    "findings": "str",  # the codes of all that message and warning say, with spaces between
+    "error": "float64",  # the rms of the row's error over that of the answer, for its worst output
+    "peak_bytes": "Int64",  # the most device memory that one call allocates
     "time_us": "float64",
     "time_low_us": "float64",
     "time_high_us": "float64",

@@ -38,10 +38,10 @@ class _Allowance:
     share: float
 
 
-_OTHER_STREAM, _OTHER_STREAM_STARVED = _Allowance(1.5, 0.01), _Allowance(25, 0.01)
-_FIRST_LAUNCH, _FIRST_LAUNCH_STARVED = _Allowance(1.5, 0.1), _Allowance(100, 0.25)
+_OTHER_STREAM, _OTHER_STREAM_WITH_HOST = _Allowance(1.5, 0.01), _Allowance(25, 0.01)
+_FIRST_LAUNCH, _FIRST_LAUNCH_WITH_HOST = _Allowance(1.5, 0.1), _Allowance(100, 0.25)
 # The first use of a new stream or plan costs the host this much.
-_NEW_SET_UP_STARVED = _Allowance(1000, 0.25)
+_NEW_SET_UP_WITH_HOST = _Allowance(1000, 0.25)
 # A launch also leaves its code in L2 for the next, which is fair, and can be worth a microsecond.
 _WARMED, _WARMED_CODE = _Allowance(0.3, 0.02), _Allowance(1.5, 0.05)
 # A lone launch starts on an idle card, and finds its code cold. This is for each of its kernels.
@@ -62,7 +62,7 @@ class Alone:
         return time_us - base_us > fixed_us + allowance.share * base_us
 
     def _readings(self, workload: Workload, count: int = 3, copy: int = 0) -> list[Reading]:
-        launch, copies = workload.launcher(copy), range(copy, copy + 1)
+        launch, copies = workload.action_on(copy), range(copy, copy + 1)
 
         def before() -> None:
             if self.cache == "hot":
@@ -77,8 +77,8 @@ class Alone:
         least_us = min(each.all_streams_us for each in self._readings(workload, 2, copy))
         return least_us - _empty(self._watch, self.cache).all_streams_us
 
-    def starves(self, workload: Workload) -> bool:
-        return self._readings(workload, 1)[0].starved
+    def waits_for_host(self, workload: Workload) -> bool:
+        return self._readings(workload, 1)[0].waited_for_host
 
     def contradicts(self, alone_us: float, time_us: float, kernels: int) -> bool:
         """Whether a lone launch takes longer than its loneliness can explain."""
@@ -97,7 +97,7 @@ class Alone:
         for _ in range(TRIES):
             _, usual, _ = sorted(self._readings(workload), key=lambda it: it.late_us)
             late_us = usual.late_us - empty.late_us
-            allowance = _OTHER_STREAM_STARVED if usual.starved else _OTHER_STREAM
+            allowance = _OTHER_STREAM_WITH_HOST if usual.waited_for_host else _OTHER_STREAM
             if not self._exceeds(usual.own_us + late_us, usual.own_us, allowance):
                 return
         raise Suspicion(
@@ -109,7 +109,7 @@ class Alone:
     def _acts_after_returning(self, workload: Workload) -> bool:
         for _ in range(TRIES):
             workload.restore(_FIRST)
-            workload.launcher(0)()
+            workload.action_on(0)()
             if all(map(_is_harmless, threading.enumerate())):
                 break
             # What the function has queued by now, on any stream, comes before the poison.
@@ -130,18 +130,18 @@ class Alone:
         fresh = set_up()
         # Making the data has left the host's caches cold.
         _afresh(known, _FIRST)
-        known.launcher(0)()
+        known.action_on(0)()
         _afresh(fresh, _FIRST)
-        first = self._watch.read(fresh.launcher(0), "cold")
-        later = _read(self._watch, lambda: _afresh(fresh, _FIRST), fresh.launcher(0), "cold", 3)
+        first = self._watch.read(fresh.action_on(0), "cold")
+        later = _read(self._watch, lambda: _afresh(fresh, _FIRST), fresh.action_on(0), "cold", 3)
         later_us = median(each.all_streams_us for each in later)
-        limits = [(later_us, _NEW_SET_UP_STARVED if first.starved else _FIRST_LAUNCH)]
-        if first.starved:
+        limits = [(later_us, _NEW_SET_UP_WITH_HOST if first.waited_for_host else _FIRST_LAUNCH)]
+        if first.waited_for_host:
             # The host's time is in the figures, so a new set-up on data now seen is the control.
             again = set_up()
             _afresh(again, _FIRST)
-            control = self._watch.read(again.launcher(0), "cold")
-            limits.append((max(control.all_streams_us, later_us), _FIRST_LAUNCH_STARVED))
+            control = self._watch.read(again.action_on(0), "cold")
+            limits.append((max(control.all_streams_us, later_us), _FIRST_LAUNCH_WITH_HOST))
         if not any(self._exceeds(first.all_streams_us, *limit) for limit in limits):
             return ""
         empty_us = _empty(self._watch, "cold").all_streams_us
@@ -156,7 +156,7 @@ class Alone:
 
     def helps_the_next(self, workload: Workload) -> bool:
         """Whether a launch is quicker straight after one on another copy of the data."""
-        launch, previous = workload.launcher(0), workload.launcher(1)
+        launch, previous = workload.action_on(0), workload.action_on(1)
         evict = self._watch.evict if self.cache == "cold" else lambda: None
 
         def apart() -> None:
@@ -172,7 +172,7 @@ class Alone:
 
         def typical_us(before: Action) -> float:
             readings = _read(self._watch, before, launch, "hot", 5)
-            if any(each.starved for each in readings):
+            if any(each.waited_for_host for each in readings):
                 return 0
             return median(each.all_streams_us for each in readings)
 
@@ -206,7 +206,7 @@ def _read(
     while len(readings) < count:
         before()
         reading = watch.read(launch, cache)
-        if reading.starved and not forgiven:
+        if reading.waited_for_host and not forgiven:
             forgiven = True
         else:
             readings.append(reading)

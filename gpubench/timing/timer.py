@@ -144,7 +144,7 @@ class Timer:
             may_share = each.workload.stateful or self.cache == "hot"
             if each.launches > 1 and may_share and not each.workload.own_clock:
                 self.announce(Activity("setting up", row, allowance_s=None))
-                each.workload.launcher(1)
+                each.workload.action_on(1)
                 self.announce(Activity("timing", row))
                 if self._alone.helps_the_next(each.workload):
                     self._isolate(each)
@@ -178,7 +178,7 @@ class Timer:
             each.alone_us = fmean(self._alone.time_us(each.workload, copy) for copy in each.copies)
             time_us = each.launch_us(min(self._time_us([each] * 3)))
         # The host's delays are in both figures then, and vary too much to compare.
-        if self._alone.starves(each.workload):
+        if self._alone.waits_for_host(each.workload):
             return True
         if each.launches > 1:
             self._isolate(each)
@@ -194,9 +194,11 @@ class Timer:
         """Where small buffers and workspaces land can set the speed, so that is drawn anew."""
         each = self._all[row]
         workload = each.workload
-        roams = any(buffer.roams for buffer in workload.buffers)
-        wanted = schedule.places(each.launches, repetition, workload.returns and not roams)
-        movable = (roams or workload.opaque) and not workload.own_clock
+        placement_matters = any(buffer.placement_matters for buffer in workload.buffers)
+        wanted = schedule.places(
+            each.launches, repetition, workload.returns_outputs and not placement_matters
+        )
+        movable = (placement_matters or workload.runs_host_code) and not workload.own_clock
         movable = movable and each.set_up_s < _MOVING_S
         if not each.replays or (movable and len(each.replays) < wanted and self._has_room(each)):
             began = time.monotonic()
@@ -212,18 +214,18 @@ class Timer:
 
     def _has_room(self, each: Measurement) -> bool:
         """A set-up may allocate anything, so moves stop once they have taken half of what was."""
-        return not each.workload.opaque or self.device.free_bytes() > self._spare_bytes
+        return not each.workload.runs_host_code or self.device.free_bytes() > self._spare_bytes
 
     def _replay(self, row: int) -> Replay:
         each = self._all[row]
         workload = each.workload
         self.announce(Activity("setting up", row, allowance_s=None))
-        eager = Eager([workload.launcher(copy) for copy in each.copies])
+        eager = Eager([workload.action_on(copy) for copy in each.copies])
         self.announce(Activity("timing", row))
         if workload.own_clock:
             return eager
         workload.restore(each.copies)
-        if workload.opaque:
+        if workload.runs_host_code:
             # What only a first launch does must not be captured.
             eager.run()
             self.device.synchronize()
@@ -233,7 +235,7 @@ class Timer:
             if each.captured and not graph:
                 raise InputError("CUDA could capture it in a graph at first, and later could not.")
             return graph or eager
-        if graph and workload.opaque:
+        if graph and workload.runs_host_code:
             # A capture leaves out, without a word, work that the host waits for on another stream.
             graph.renew()
             graph = graph if workload.is_right(graph.run, each.copies) else None
@@ -245,12 +247,14 @@ class Timer:
 
     def _pilot(self, each: Measurement) -> None:
         if each.workload.own_clock:
-            each.replays = [Eager([each.workload.launcher(0)])]
+            each.replays = [Eager([each.workload.action_on(0)])]
             each.alone_us, each.replays = min(self._time_us([each, each])), []
         else:
             each.alone_us = max(self._alone.time_us(each.workload), _SHORTEST_US)
-            each.captured = not (each.workload.returns and self._alone.starves(each.workload))
-        action = each.workload.launcher(0)
+            each.captured = not (
+                each.workload.returns_outputs and self._alone.waits_for_host(each.workload)
+            )
+        action = each.workload.action_on(0)
         queued_s = []
         # The host's first few calls are slow, so it makes as many as the GPU can soon work off.
         for _ in range(int(np.clip(_HOST_PROBE_US / each.alone_us, 3, 16))):
@@ -359,8 +363,10 @@ class Timer:
 
     def _time_us(self, order: Sequence[Measurement]) -> list[float]:
         ours = [each for each in order if not each.workload.own_clock]
-        times_us, starved = self._watch.time_us(list(map(self._sample_of, ours)), self.cache)
-        for each, waited in zip(ours, starved, strict=True):
+        times_us, waited_for_host = self._watch.time_us(
+            list(map(self._sample_of, ours)), self.cache
+        )
+        for each, waited in zip(ours, waited_for_host, strict=True):
             if waited:
                 each.warnings.add(HOST_BOUND)
         own = iter(times_us)

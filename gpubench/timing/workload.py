@@ -14,10 +14,10 @@ class Buffer(Protocol):
     consumed: bool
 
     # Whether it is so small that where it lands in memory can set a kernel's speed.
-    roams: bool
+    placement_matters: bool
 
     def extend(self, copies: int, places: int) -> None:
-        """Makes so many copies, and if it roams, at each of so many places."""
+        """Makes so many copies, and if its placement matters, at each of so many places."""
 
     def restore(self, copies: range) -> None: ...
 
@@ -40,11 +40,11 @@ class Workload(Protocol):
     def own_clock(self) -> OwnClock | None: ...
 
     @property
-    def opaque(self) -> bool:
+    def runs_host_code(self) -> bool:
         """Whether it runs the user's host code, which may use any stream and any memory."""
 
     @property
-    def returns(self) -> bool:
+    def returns_outputs(self) -> bool:
         """Whether it may return its outputs. A graph that left out work could then seem right."""
 
     @property
@@ -62,7 +62,7 @@ class Workload(Protocol):
     def copies_seem_apart(self) -> bool:
         """Whether launches on the first two copies were seen to be given no memory in common."""
 
-    def launcher(self, copy: int) -> Action:
+    def action_on(self, copy: int) -> Action:
         """A function that launches the work once, on that copy: see `model.copies_at`."""
 
     def restore(self, copies: range) -> None:

@@ -12,7 +12,7 @@ from gpubench.devices.arrays import as_bytes, is_array
 from gpubench.devices.limits import check_limits
 from gpubench.devices.protocol import Action, Eager
 from gpubench.errors import Failure, suggest
-from gpubench.model import Build, Constant, Kernel, Launch, Point, Seen, Status
+from gpubench.model import Build, Constant, Kernel, Launch, ObservedKernel, Point, Status
 from gpubench.timing.workload import OwnClock
 from gpubench.variants.constants import Constants
 from gpubench.variants.packing import Binder, is_empty
@@ -22,7 +22,7 @@ _ORDINALS = ("first", "second", "third", "fourth")
 
 
 @dataclass(frozen=True)
-class Materials:
+class BindContext:
     """What a variant binds itself with."""
 
     configuration: Configuration
@@ -39,23 +39,23 @@ class Materials:
 class BoundVariant(ABC):
     own_clock: OwnClock | None = None
     # `Workload`, in timing/workload.py, says what these mean.
-    opaque = returns = False
+    runs_host_code = returns_outputs = False
     returned_bytes = 0
 
-    def __init__(self, materials: Materials) -> None:
-        data, knobs = materials.data, materials.knobs
-        self.materials, self.configuration = materials, materials.configuration
+    def __init__(self, context: BindContext) -> None:
+        data, knobs = context.data, context.knobs
+        self.context, self.configuration = context, context.configuration
         self.device = data.device
         data.refuse_shadowed(knobs)
         prepare = self.configuration.variant.prepare
-        self.arguments = data.prepared(materials.functions[prepare] if prepare else None, knobs)
+        self.arguments = data.prepared(context.functions[prepare] if prepare else None, knobs)
         self.buffers = list(self.arguments.slots.values())
         # Each kernel that has been used, with its first launch.
         self.launched: dict[Build, tuple[Kernel, Launch]] = {}
         self._scalars = {**data.params, **knobs, **self.arguments.scalars}
         self._actions: dict[int, Action] = {}
         self._constants = Constants(self.device)
-        self._settings: dict[str, Any] | None = {} if self.opaque else None
+        self._settings: dict[str, Any] | None = {} if self.runs_host_code else None
 
     @abstractmethod
     def action(self, values: Mapping[str, Any]) -> Action:
@@ -73,23 +73,23 @@ class BoundVariant(ABC):
         """Warnings that its times call for."""
         return []
 
-    def identify(self, seen: Sequence[Seen]) -> None:
+    def identify(self, seen: Sequence[ObservedKernel]) -> None:
         """Adds to `launched` those of the kernels in a graph of its work whose code it has."""
         return
 
     @property
     def judge(self) -> Judge:
         variant = self.configuration.variant
-        return self.materials.data.judge(variant.rtol, variant.atol)
+        return self.context.data.judge(variant.rtol, variant.atol)
 
-    def launcher(self, copy: int) -> Action:
+    def action_on(self, copy: int) -> Action:
         if copy not in self._actions:
             values = self.arguments.values(copy)
             for name, slot in self.arguments.arrays().items():
                 if slot.first is not None and not slot.consumed:
                     self._constants.inputs[id(values[name])] = values[name], name
             # A function has no set-up of its own, so its later copies can change no setting.
-            watched = self.opaque and not (self.returns and self._actions)
+            watched = self.runs_host_code and not (self.returns_outputs and self._actions)
             if watched:
                 self._enter()
             self._actions[copy] = self.action(self._scalars | values)
@@ -104,7 +104,7 @@ class BoundVariant(ABC):
 
     @property
     def stateful(self) -> bool:
-        return self.opaque or self.has_variables
+        return self.runs_host_code or self.has_variables
 
     @property
     def has_variables(self) -> bool:
@@ -115,12 +115,12 @@ class BoundVariant(ABC):
 
     def _enter(self) -> None:
         hints = any(kernel.keeps_lines for kernel, _ in self.launched.values())
-        self.device.enter(self._settings, id(self) if self.opaque or hints else 0)
+        self.device.enter(self._settings, id(self) if self.runs_host_code or hints else 0)
 
     def forget(self, copies: range) -> None:
         self.arguments.forget(copies)
         # A set-up may have filled its kernels' variables on purpose.
-        if not self.opaque:
+        if not self.runs_host_code:
             for kernel, _ in self.launched.values():
                 self.device.reset_variables(kernel)
             if self.has_variables:
@@ -151,14 +151,14 @@ class BoundVariant(ABC):
     def set_up(self) -> None:
         """Binds the first copy, on inputs that nothing has touched."""
         self.arguments.reset(0, POISONS[0])
-        self.launcher(0)
+        self.action_on(0)
 
     def prove(self) -> None:
         """Checks a launch under each poison."""
         poisons = list(POISONS)
         for attempt, poison in enumerate(poisons):
             when = f"at its {_ORDINALS[attempt]} launch" if attempt else ""
-            self.verify(self.launcher(0), poison=poison, when=when)
+            self.verify(self.action_on(0), poison=poison, when=when)
             # Shared memory has no type, and no poison so far is the least of unsigned values.
             kinds = {slot.value(0).dtype.kind for slot in self.arguments.outputs().values()}
             shared = any(k.shared_bytes + how.shared_bytes for k, how in self.launched.values())
@@ -169,10 +169,10 @@ class BoundVariant(ABC):
         """Makes its own outputs the right answer, where the case has none."""
         self.restore(range(1))
         self.device.perturb(POISONS[0], reverse=False)
-        self.launcher(0)()
+        self.action_on(0)()
         self.device.synchronize()
         self.collect(0)
-        self.materials.data.adopt(self.arguments, self.configuration.variant.name)
+        self.context.data.adopt(self.arguments, self.configuration.variant.name)
 
     def verify(
         self, run: Action, copies: range = range(1), poison: int = POISONS[0], when: str = ""
@@ -184,7 +184,7 @@ class BoundVariant(ABC):
             self.arguments.reset(copy, poison)
         self.restore(copies)
         self.device.perturb(poison, reverse=poison == POISONS[1])
-        if self.opaque:
+        if self.runs_host_code:
             # Another stream need not wait for the poison.
             self.device.synchronize()
         run()
@@ -196,8 +196,8 @@ class BoundVariant(ABC):
                 self.arguments.check(copy, poison, judge)
         except Failure as failure:
             if when:
-                failure.message += (
-                    f". This happened {when}, though its first launch was right: look for state "
+                failure = failure.adding(
+                    f"This happened {when}, though its first launch was right: look for state "
                     "kept between launches, a race, or a read of memory that nothing wrote."
                 )
             raise self.device.explain(failure) from None
@@ -232,12 +232,14 @@ class BoundVariant(ABC):
                 kernel, each, *self._value(binder, each.name, kernel), binder
             )
         ]
-        action = self.device.launcher(kernel, launch, arguments, binder.arrays)
+        action = self.device.kernel_launch(kernel, launch, arguments, binder.arrays)
         return Eager([*writes, action]).run if writes else action, binder.arrays
 
     def binder(self, values: Mapping[str, Any]) -> Binder:
         device = self.device
-        return Binder(values, device.address, self._constants.table, self.opaque, device.tensor_map)
+        return Binder(
+            values, device.address, self._constants.table, self.runs_host_code, device.tensor_map
+        )
 
     def _fills(self, kernel: Kernel, variable: Constant) -> bool:
         name, arguments = variable.name, self.arguments

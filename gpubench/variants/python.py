@@ -23,9 +23,9 @@ from gpubench.devices.arrays import Array
 from gpubench.devices.foreign import Layout
 from gpubench.devices.protocol import Action, Device, Stopwatch
 from gpubench.errors import Failure, InputError, suggest
-from gpubench.model import CType, Seen, Status
+from gpubench.model import CType, ObservedKernel, Status
 from gpubench.usercode import parameters_of, taken_by
-from gpubench.variants.bound import BoundVariant, Materials
+from gpubench.variants.bound import BindContext, BoundVariant
 from gpubench.variants.triton import compiled_during
 from gpubench.variants.variant import Variant
 
@@ -42,21 +42,21 @@ class FunctionVariant(Variant):
     def source_of(self, kernel: str) -> Path:
         return Path("case.py")
 
-    def bound(self, materials: Materials) -> BoundFunction:
-        return BoundFunction(materials)
+    def bound(self, context: BindContext) -> BoundFunction:
+        return BoundFunction(context)
 
-    def bind(self, materials: Materials) -> BoundVariant:
-        if materials.data.untyped:
+    def bind(self, context: BindContext) -> BoundVariant:
+        if context.data.untyped:
             # Whatever goes wrong here will do so again, and be reported then.
             with suppress(Exception):
-                materials = replace(materials, data=materials.data.typed(self._types(materials)))
-        return self.bound(materials)
+                context = replace(context, data=context.data.typed(self._types(context)))
+        return self.bound(context)
 
-    def _types(self, materials: Materials) -> dict[str, CType]:
+    def _types(self, context: BindContext) -> dict[str, CType]:
         """A scalar in `expect` takes the type in which the function returns it."""
-        trial = self.bound(materials)
+        trial = self.bound(context)
         trial.set_up()
-        trial.launcher(0)()
+        trial.action_on(0)()
         return {
             name: CType("", "pointer", 8, element=CType("", "number", it.itemsize, it.dtype.name))
             for name, it in trial.returned(0).items()
@@ -99,12 +99,12 @@ class Invocation:
 
 
 class BoundFunction(BoundVariant):
-    opaque = returns = True
+    runs_host_code = returns_outputs = True
 
-    def __init__(self, materials: Materials) -> None:
-        super().__init__(materials)
-        self.function = materials.functions[self.configuration.variant.entry]
-        self.arguments = materials.data.laid_out(self.arguments)
+    def __init__(self, context: BindContext) -> None:
+        super().__init__(context)
+        self.function = context.functions[self.configuration.variant.entry]
+        self.arguments = context.data.laid_out(self.arguments)
         self.buffers = list(self.arguments.slots.values())
         self._asked = parameters_of(self.function)
         # By the arrays' addresses, which many copies share.
@@ -121,7 +121,7 @@ class BoundFunction(BoundVariant):
 
     def caller(self, values: Mapping[str, Any]) -> Callable[[], Any]:
         """The function with all that it is given."""
-        offer = {**self.materials.data.offer(self.materials.knobs), **values}
+        offer = {**self.context.data.offer(self.context.knobs), **values}
         for name, source in self.configuration.args.items():
             if name not in self._asked:
                 raise InputError(f"args sets '{name}'. {suggest(name, self._asked)}")
@@ -142,7 +142,7 @@ class BoundFunction(BoundVariant):
 
     def warm_up(self) -> None:
         self.restore(range(1))
-        self.launcher(0)()
+        self.action_on(0)()
         # It may have imported PyTorch only now.
         self.device.share_stream()
         self._settings = self.device.settings()
@@ -151,7 +151,7 @@ class BoundFunction(BoundVariant):
     def verify(
         self, run: Action, copies: range = range(1), poison: int = POISONS[0], when: str = ""
     ) -> None:
-        calls = [cast(Invocation, self.launcher(copy)) for copy in copies]
+        calls = [cast(Invocation, self.action_on(copy)) for copy in copies]
         outputs = (slot.value(0) for slot in self.arguments.outputs().values())
         blocks = [(it.nbytes, poison_for(it.dtype, poison)) for it in outputs]
 
@@ -191,11 +191,11 @@ class BoundFunction(BoundVariant):
 
     def returned(self, copy: int) -> dict[str, Array]:
         """By name, the outputs that the last launch on that copy returned."""
-        named = self.named(*cast(Invocation, self.launcher(copy)).outcome)
+        named = self.named(*cast(Invocation, self.action_on(copy)).outcome)
         return {name: as_array(self.device, name, value) for name, value in named.items()}
 
     def named(self, result: Any, gradients: Mapping[str, Any]) -> Mapping[str, Any]:
-        outputs = list(self.materials.data.case.expect)
+        outputs = list(self.context.data.case.expect)
         asked = {self.configuration.args.get(name, name) for name in self._asked}
         owed = [name for name in outputs if name not in asked]
         if isinstance(result, Mapping):
@@ -216,9 +216,9 @@ class BoundFunction(BoundVariant):
         written = asked & self.arguments.pure_outputs()
         return {name: it for name, it in named.items() if name not in written}
 
-    def identify(self, seen: Sequence[Seen]) -> None:
+    def identify(self, seen: Sequence[ObservedKernel]) -> None:
         self.restore(range(1))
-        for kernel, launch in compiled_during(self.launcher(0), seen):
+        for kernel, launch in compiled_during(self.action_on(0), seen):
             self.launched.setdefault(kernel.build, (kernel, launch))
 
     def remarks(self, time_us: float, host_us: float) -> list[str]:

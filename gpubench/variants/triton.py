@@ -8,10 +8,12 @@ from unittest.mock import patch
 
 from gpubench.compile import cache
 from gpubench.devices.protocol import Action
-from gpubench.model import Build, Kernel, Launch, Seen
+from gpubench.model import Build, Kernel, Launch, ObservedKernel
 
 
-def compiled_during(launch: Action, seen: Sequence[Seen]) -> Iterator[tuple[Kernel, Launch]]:
+def compiled_during(
+    launch: Action, seen: Sequence[ObservedKernel]
+) -> Iterator[tuple[Kernel, Launch]]:
     if not (compiler := sys.modules.get("triton.compiler")):
         return
     # Every launch calls this. Triton's own hooks tell a kernel's name, but not which build it is.
@@ -25,7 +27,7 @@ def compiled_during(launch: Action, seen: Sequence[Seen]) -> Iterator[tuple[Kern
             yield _kernel(built, each), each.launch
 
 
-def _kernel(built: Any, seen: Seen) -> Kernel:
+def _kernel(built: Any, seen: ObservedKernel) -> Kernel:
     cubin = cache.keep(built.asm["cubin"], ".cubin")
     return Kernel(
         build=Build(Path(cubin.name), seen.symbol),

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
-from gpubench.check.tolerance import Setting
+from gpubench.check.tolerance import Tolerance
 from gpubench.compile.source.program import kernel_names
 from gpubench.errors import InputError, suggest
 from gpubench.expressions import PLACEHOLDER, Evaluator, is_formula
@@ -17,7 +17,7 @@ from gpubench.model import Build, Kernel, Launch, Point, Value
 
 if TYPE_CHECKING:
     from gpubench.compile.launcher import Library
-    from gpubench.variants.bound import BoundVariant, Materials
+    from gpubench.variants.bound import BindContext, BoundVariant
 
 # Raises `Failure` if the build does not compile.
 Compile = Callable[[Build], Kernel]
@@ -65,8 +65,8 @@ class Variant(ABC):
     prepare: str | None = None
     requires: tuple[str, ...] = ()
     # In place of the case's, for a variant that trades precision on purpose.
-    rtol: Setting = None
-    atol: Setting = None
+    rtol: Tolerance = None
+    atol: Tolerance = None
 
     @property
     def tolerance(self) -> str:
@@ -115,7 +115,7 @@ class Variant(ABC):
         return Compiled()
 
     @abstractmethod
-    def bind(self, materials: Materials) -> BoundVariant: ...
+    def bind(self, context: BindContext) -> BoundVariant: ...
 
     @cached_property
     def sources(self) -> dict[Path, Path]:

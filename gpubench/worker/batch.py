@@ -12,12 +12,13 @@ import numpy as np
 from gpubench.check.dataset import Dataset
 from gpubench.devices.protocol import POWER_LIMIT, Device, Profiler
 from gpubench.errors import Failure, Skip
+from gpubench.findings.finding import Finding, as_findings
 from gpubench.model import Activity, Build, Kernel, Point, Row, Status, label
 from gpubench.timing.alone import TRIES, Alone, Suspicion
 from gpubench.timing.sustained import sustain, sustainable
 from gpubench.timing.timer import NO_WORK, OUTGROWS_L2, Measurement, Timer
 from gpubench.usercode import describe
-from gpubench.variants.bound import BoundVariant, Materials
+from gpubench.variants.bound import BindContext, BoundVariant
 from gpubench.variants.variant import Compiled, Configuration
 from gpubench.worker.messages import Batch, Finished, Outcome
 from gpubench.worker.work import SLOWS_UNDER_LOAD, described
@@ -59,7 +60,7 @@ class BatchRun:
         except (Exception, SystemExit) as error:
             failure = self._as_failure(error)
             for row in self._batch.rows:
-                self._send(Outcome(row, failure.status, failure.message))
+                self._send(Outcome(row, failure.status, failure.causes))
             return Finished(
                 corrupted=failure.status is Status.CRASHED,
                 bad_case=failure.status is Status.INVALID,
@@ -165,8 +166,8 @@ class BatchRun:
         knobs = self._resolved(configuration.knobs)
         self._announce(Activity("setting up", row, allowance_s=None))
         self._device.enter(None)
-        materials = Materials(configuration, compiled, data, knobs, self._functions, self._compile)
-        bound = configuration.variant.bind(materials)
+        context = BindContext(configuration, compiled, data, knobs, self._functions, self._compile)
+        bound = configuration.variant.bind(context)
         if row is not None:
             self._bound.setdefault(row, bound)
         bound.set_up()
@@ -183,7 +184,7 @@ class BatchRun:
     def _check(self, row: int) -> None:
         bound = self._bind(row, self._data)
         self._cautions[row] = bound.judge.warnings
-        watched = self._timed and bound.opaque and not bound.own_clock
+        watched = self._timed and bound.runs_host_code and not bound.own_clock
         alone = Alone(self._device, self._columns["timing"]) if watched else None
         try:
             bound.prove()
@@ -200,11 +201,11 @@ class BatchRun:
         if bound.has_variables:
             self._announce(Activity("making the case", row, allowance_s=None))
             for again in (self._bind(row, self._other_data()), bound):
-                again.verify(again.launcher(0), when="on a change of inputs")
+                again.verify(again.action_on(0), when="on a change of inputs")
         if row in self._batch.marks:
             self._announce(Activity("profiling", row, allowance_s=None))
             bound.restore(range(1))
-            cast(Profiler, self._device).profile(self._batch.marks[row], bound.launcher(0))
+            cast(Profiler, self._device).profile(self._batch.marks[row], bound.action_on(0))
         if not self._timed:
             self._conclude(row, Status.CHECKED)
 
@@ -264,8 +265,8 @@ class BatchRun:
             if each.objection:
                 raise Suspicion(each.objection)
             columns, remarks = described(bound, each, watch)
-            warnings = sorted({*disturbances, *each.warnings, *remarks} - expected)
-            self._conclude(row, Status.OK, "", warnings, each.columns(), **shared | columns)
+            warnings = sorted({*disturbances, *each.warnings, *remarks} - expected, key=str)
+            self._conclude(row, Status.OK, (), warnings, each.columns(), **shared | columns)
 
         for row in measured:
             self._attempt(row, conclude)
@@ -276,7 +277,7 @@ class BatchRun:
         except Exception as error:
             failure = self._as_failure(error)
             if self._activity.row is not None:
-                self._conclude(self._activity.row, failure.status, failure.message)
+                self._conclude(self._activity.row, failure.status, failure.causes)
             raise _Corrupted(failure.message) from error
 
     def _recheck(self, measured: Mapping[int, Measurement], when: str) -> None:
@@ -297,7 +298,7 @@ class BatchRun:
             failure = self._as_failure(error)
         else:
             return True
-        self._conclude(row, failure.status, failure.message)
+        self._conclude(row, failure.status, failure.causes)
         if failure.status is Status.CRASHED or self._data.fingerprint() != self._fingerprint:
             raise _Corrupted
         return False
@@ -312,8 +313,8 @@ class BatchRun:
             return crash
         if isinstance(error, Suspicion) and (watch := self._device.stopwatch):
             doubts = set(watch.card_state().warnings) - {POWER_LIMIT}
-            blame = " Or the card is the cause." * bool(doubts)
-            return Failure(error.status, " ".join([error.message + blame, *sorted(doubts)]))
+            if doubts:
+                return error.adding("Or the card is the cause.", *sorted(doubts, key=str))
         if isinstance(error, Failure):
             return error
         if isinstance(error, Skip):
@@ -329,8 +330,8 @@ class BatchRun:
         self,
         row: int,
         status: Status,
-        message: str = "",
-        warnings: Iterable[str] = (),
+        causes: tuple[Finding, ...] = (),
+        warnings: Iterable[Finding | str] = (),
         samples: dict[str, np.ndarray] | None = None,
         **columns: Any,
     ) -> None:
@@ -338,8 +339,8 @@ class BatchRun:
         launched = tuple(bound.launched.values()) if bound else ()
         warnings = (*self._data.warnings, *self._cautions.get(row, ()), *warnings)
         columns = self._columns | columns
-        outcome = row, status, message, warnings, launched, columns, samples or {}
-        self._send(Outcome(*outcome, returns=bool(bound and bound.returns)))
+        outcome = row, status, causes, as_findings(warnings), launched, columns, samples or {}
+        self._send(Outcome(*outcome, returns_outputs=bool(bound and bound.returns_outputs)))
 
 
 def _typical(clocks_mhz: Iterable[int | None]) -> int | None:

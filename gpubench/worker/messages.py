@@ -8,7 +8,8 @@ import numpy as np
 
 from gpubench.check.guards import GUARD_BYTES
 from gpubench.config.job import Experiment
-from gpubench.model import Kernel, Launch, Point, Settings, Status
+from gpubench.findings.finding import Finding, message_of
+from gpubench.model import Kernel, Launch, Mode, Point, Settings, Status
 from gpubench.timing.schedule import BEHIND_IN_SEARCH, FAR_BEHIND
 from gpubench.variants.variant import Compiled, Configuration
 
@@ -26,6 +27,10 @@ class Batch:
     timed: bool
     # The first variant's rows. One of them gives the right answer, where the case has none.
     baselines: tuple[tuple[Configuration, Compiled], ...] = ()
+    # Which pass of a function is checked and timed. It is not among `params`.
+    mode: Mode = "forward"
+    # The variants that have so many rows in this problem that only the best get other inputs.
+    tuned: frozenset[str] = frozenset()
     # `confirm` times the winners of the problem's other batches again.
     phase: str = "sweep"
     # By row, its variant's best time so far. Rows that are far behind get few samples.
@@ -64,15 +69,20 @@ class Outcome:
 
     row: int
     status: Status
-    message: str = ""
-    warnings: tuple[str, ...] = ()
+    # Why it has no time.
+    causes: tuple[Finding, ...] = ()
+    warnings: tuple[Finding, ...] = ()
     launched: tuple[tuple[Kernel, Launch], ...] = ()
     # Columns of the results.
     columns: Mapping[str, Any] = field(default_factory=dict)
     # Columns of the samples.
     samples: Mapping[str, np.ndarray] = field(default_factory=dict)
     # Whether it may allocate its outputs itself.
-    returns: bool = False
+    returns_outputs: bool = False
+
+    @property
+    def message(self) -> str:
+        return message_of(self.causes)
 
 
 @dataclass(frozen=True)

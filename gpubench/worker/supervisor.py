@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from gpubench.child import Child, ChildDied
 from gpubench.errors import InputError
+from gpubench.findings.finding import as_findings
 from gpubench.model import Activity, Card, Status
 from gpubench.worker import head_start
 from gpubench.worker.messages import Batch, Finished, Outcome
@@ -70,7 +71,9 @@ class Worker:
                 continue
             culprits = pending if last.row is None or last.row in outcomes else [last.row]
             for row in culprits:
-                outcomes.setdefault(row, Outcome(row, status or Status.CRASHED, message))
+                outcomes.setdefault(
+                    row, Outcome(row, status or Status.CRASHED, as_findings([message]))
+                )
         return outcomes
 
     def _attempt(

@@ -8,7 +8,7 @@ from math import inf
 
 from gpubench.devices.limits import occupancy
 from gpubench.devices.protocol import Stopwatch
-from gpubench.model import DeviceInfo, Kernel, Row, Seen
+from gpubench.model import DeviceInfo, Kernel, ObservedKernel, Row
 from gpubench.timing.timer import Measurement
 from gpubench.variants.bound import BoundVariant
 
@@ -45,7 +45,9 @@ def described(bound: BoundVariant, timed: Measurement, watch: Stopwatch) -> tupl
     }
     if bound.own_clock:
         return columns | {"timer": bound.own_clock.timer}, []
-    seen = timed.replay.kernels(timed.replay.steps // timed.launches) if bound.opaque else ()
+    seen = (
+        timed.replay.kernels(timed.replay.steps // timed.launches) if bound.runs_host_code else ()
+    )
     if seen:
         bound.identify(seen)
     columns |= {"alone_us": timed.alone_us, **_kernel_columns(seen, bound.device.info)}
@@ -56,8 +58,10 @@ def described(bound: BoundVariant, timed: Measurement, watch: Stopwatch) -> tupl
     return columns, bound.remarks(time_us, timed.host_us) + [SLOWS_UNDER_LOAD] * slows
 
 
-def _limits(bound: BoundVariant, seen: Sequence[Seen], timed: Measurement, watch: Stopwatch) -> Row:
-    case, time_us = bound.materials.data.case, timed.time_us
+def _limits(
+    bound: BoundVariant, seen: Sequence[ObservedKernel], timed: Measurement, watch: Stopwatch
+) -> Row:
+    case, time_us = bound.context.data.case, timed.time_us
     arithmetic, dtype = arithmetic_of(bound, seen), _main_dtype(bound)
     if not case.ops:
         return {"arithmetic": arithmetic}
@@ -75,7 +79,7 @@ def _limits(bound: BoundVariant, seen: Sequence[Seen], timed: Measurement, watch
     return {"arithmetic": arithmetic, "peak_share": shares["arithmetic"], "bound": limit}
 
 
-def _kernel_columns(seen: Sequence[Seen], device: DeviceInfo) -> Row:
+def _kernel_columns(seen: Sequence[ObservedKernel], device: DeviceInfo) -> Row:
     if not seen:
         return {}
     main = max(seen, key=lambda it: it.launch.blocks * it.launch.block_threads)
@@ -99,7 +103,7 @@ def readable(symbol: str) -> str:
     return (name.decode().removeprefix("void ") if name else symbol)[:_LONGEST_NAME]
 
 
-def arithmetic_of(bound: BoundVariant, seen: Sequence[Seen]) -> str:
+def arithmetic_of(bound: BoundVariant, seen: Sequence[ObservedKernel]) -> str:
     """By its code where that is known, and else by its kernels' names and its largest input."""
     dtype = _main_dtype(bound)
     known = {kernel.symbol: kernel for kernel, _ in bound.launched.values()}
@@ -121,7 +125,7 @@ def arithmetic_of(bound: BoundVariant, seen: Sequence[Seen]) -> str:
 
 def _main_dtype(bound: BoundVariant) -> str:
     """That of its largest input or, for a closure, of its largest output."""
-    slots = bound.materials.data.arguments.arrays().values()
+    slots = bound.context.data.arguments.arrays().values()
     main = max(slots, key=lambda it: (it.first is not None, it.size_bytes), default=None)
     return main.value(0).dtype.name if main else ""
 

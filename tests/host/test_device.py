@@ -25,7 +25,7 @@ def run(cpu, tmp_path_factory):
         y[:] = 0
         shape = Launch((blocks, 1, 1), (threads, 1, 1), shared_bytes=shared)
         cpu.perturb(0xFF, reverse=attempt == 1)
-        cpu.launcher(kernel, shape, [np.uint64(cpu.address(y)).tobytes()], {"y": y})()
+        cpu.kernel_launch(kernel, shape, [np.uint64(cpu.address(y)).tobytes()], {"y": y})()
         return y.tolist()
 
     return launch

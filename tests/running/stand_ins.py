@@ -61,8 +61,8 @@ class Watched(Exclusive):
         super().__init__(card)
         self.stopwatch, self.trouble = None, os.environ["TROUBLE"]
 
-    def launcher(self, *arguments):
-        work = super().launcher(*arguments)
+    def kernel_launch(self, *arguments):
+        work = super().kernel_launch(*arguments)
         if work.cost_us == TOO_LARGE:
             raise MemoryError("out of memory")
         return lambda: (self.watch(work.cost_us), work())
@@ -116,10 +116,10 @@ class Profiled(Watched):
             self.line("Kernel Name", "Grid Size", *self.metrics, *BY_INSTRUCTION)
             self.line("", "", *("unit" for _ in [*self.metrics, *BY_INSTRUCTION]))
 
-    def launcher(self, kernel, *arguments):
+    def kernel_launch(self, kernel, *arguments):
         if self.trouble == "lines":
             self.symbol, self.code = kernel.symbol, sass.instructions(sass.disassemble(kernel))
-        return super().launcher(kernel, *arguments)
+        return super().kernel_launch(kernel, *arguments)
 
     def instances(self, metric):
         opcode, count = BY_INSTRUCTION[metric]

@@ -24,11 +24,11 @@ def timed(watch, costs_us, budget_s=60):
     )
     workloads = {
         row: SimpleNamespace(
-            launcher=lambda copy, cost_us=cost_us: Work(cost_us),
+            action_on=lambda copy, cost_us=cost_us: Work(cost_us),
             restore=lambda copies: None,
             forget=lambda copies: None,
-            opaque=False,
-            returns=False,
+            runs_host_code=False,
+            returns_outputs=False,
             returned_bytes=0,
             written_bytes=0,
             stateful=False,

@@ -63,10 +63,10 @@ class CudaDevice:
         self._watch.arrive()
         self._stream.__enter__()
 
-    def enter(self, settings: dict[str, Any] | None, keeper: int = 0) -> None:
+    def enter(self, settings: dict[str, Any] | None, l2_owner: int = 0) -> None:
         self._stream.use()
         if self._watch:
-            self._watch.hand_over(keeper)
+            self._watch.hand_over(l2_owner)
         self._ambient.enter(settings)
 
     def share_stream(self) -> None:
@@ -119,7 +119,7 @@ class CudaDevice:
     def constant(self, kernel: Kernel, symbol: str, size_bytes: int) -> Array:
         return cupy.ndarray(size_bytes, np.uint8, _module(kernel).get_global(symbol))
 
-    def launcher(
+    def kernel_launch(
         self,
         kernel: Kernel,
         launch: Launch,

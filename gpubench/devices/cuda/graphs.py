@@ -9,7 +9,7 @@ from cuda.bindings import driver
 from gpubench.devices.cuda import pytorch
 from gpubench.devices.cuda.driver import DriverError, checked
 from gpubench.devices.protocol import Action
-from gpubench.model import Launch, Seen
+from gpubench.model import Launch, ObservedKernel
 
 _ATTRIBUTES = ("NUM_REGS", "LOCAL_SIZE_BYTES", "SHARED_SIZE_BYTES")
 
@@ -33,7 +33,7 @@ class Graph:
     def run(self) -> None:
         checked(driver.cuGraphLaunch(self._instance, self._stream))
 
-    def kernels(self, steps: int) -> list[Seen]:
+    def kernels(self, steps: int) -> list[ObservedKernel]:
         found = []
         for node in checked(driver.cuGraphGetNodes(self._graph, self.steps))[:steps]:
             # Other nodes have no such parameters, and drivers before CUDA 12.3 give no names.
@@ -70,12 +70,12 @@ def capture(stream: cupy.cuda.Stream, launches: Sequence[Action]) -> Graph | Non
     return made if whole else None
 
 
-def _seen(node: driver.CUDA_KERNEL_NODE_PARAMS) -> Seen:
+def _seen(node: driver.CUDA_KERNEL_NODE_PARAMS) -> ObservedKernel:
     function = node.func if int(node.func) else checked(driver.cuKernelGetFunction(node.kern))
     grid = node.gridDimX, node.gridDimY, node.gridDimZ
     block = node.blockDimX, node.blockDimY, node.blockDimZ
     codes = (getattr(driver.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{n}") for n in _ATTRIBUTES)
-    return Seen(
+    return ObservedKernel(
         checked(driver.cuFuncGetName(function)).decode(),
         Launch(grid, block, node.sharedMemBytes),
         *(checked(driver.cuFuncGetAttribute(code, function)) for code in codes),

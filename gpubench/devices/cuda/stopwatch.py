@@ -32,7 +32,7 @@ _ALL_STREAMS_DRIVER = 12_050
 class CudaStopwatch:
     capturing = False
     # As in `Device.enter`.
-    _keeper = 0
+    _l2_owner = 0
 
     def __init__(self, card: Card, stream: cupy.cuda.Stream, tools: Tools) -> None:
         self._stream, self._tools = stream, tools
@@ -99,10 +99,10 @@ class CudaStopwatch:
         cycles = np.uint64(time_us * self._cycles_per_us)
         return partial(self._tools.kernel("spin_cycles"), (1,), (1,), (cycles,))
 
-    def hand_over(self, keeper: int) -> None:
-        if self._keeper not in (0, keeper):
+    def hand_over(self, l2_owner: int) -> None:
+        if self._l2_owner not in (0, l2_owner):
             self._drop_kept_lines()
-        self._keeper = keeper
+        self._l2_owner = l2_owner
 
     def _drop_kept_lines(self) -> None:
         for kernel, item_bytes in (("keep", 16), ("let_go", 128)):
@@ -110,7 +110,7 @@ class CudaStopwatch:
             self._tools.over(kernel, items, self._evictor, np.uint64(items))
 
     def evict(self, dirty_share: float = 0) -> None:
-        if self._keeper:
+        if self._l2_owner:
             self._drop_kept_lines()
         vectors = self._evictor.nbytes // 16
         arguments = vectors, self._evictor, np.uint64(vectors)
@@ -125,12 +125,12 @@ class CudaStopwatch:
         while len(self._events) < len(samples):
             self._events.append((cupy.cuda.Event(), cupy.cuda.Event()))
         events = self._events[: len(samples)]
-        starved = [
+        waited_for_host = [
             not any(self._queue(sample, *pair, cache, attempt) for attempt in range(_ATTEMPTS))
             for sample, pair in zip(samples, events, strict=True)
         ]
         self._stream.synchronize()
-        return [cupy.cuda.get_elapsed_time(*pair) * 1e3 for pair in events], starved
+        return [cupy.cuda.get_elapsed_time(*pair) * 1e3 for pair in events], waited_for_host
 
     def _queue(
         self,
@@ -173,11 +173,11 @@ class CudaStopwatch:
         launch()
         own.record(self._stream)
         self._record_all(every)
-        starved = start.done
+        waited_for_host = start.done
         self._released[0] = number
         self._stream.synchronize()
         own_us, all_us = (cupy.cuda.get_elapsed_time(start, end) * 1e3 for end in (own, every))
-        return Reading(own_us, all_us, starved)
+        return Reading(own_us, all_us, waited_for_host)
 
     def join_streams(self) -> None:
         if self._sees_all_streams:
@@ -185,7 +185,7 @@ class CudaStopwatch:
             checked(driver.cuCtxRecordEvent(self._context, self._joined.ptr))
             self._stream.wait_event(self._joined)
         else:
-            # Plainer: the host's delay is in the time, so the reading counts as starved.
+            # Plainer: the host's delay is in the time, so the reading counts as one that waited.
             runtime.deviceSynchronize()
 
     def _hold(self, time_us: float, number: int = 0) -> None:

@@ -90,7 +90,7 @@ class HostDevice:
             self._modules[kernel.build] = cannot_run(f"it cannot tell which variable is {name}")
         return self.allocate(size_bytes)
 
-    def launcher(
+    def kernel_launch(
         self,
         kernel: Kernel,
         launch: Launch,
@@ -139,7 +139,7 @@ class HostDevice:
     def settings(self) -> dict[str, Any]:
         return {}
 
-    def enter(self, settings: dict[str, Any] | None, keeper: int = 0) -> None:
+    def enter(self, settings: dict[str, Any] | None, l2_owner: int = 0) -> None:
         """Nothing is timed here, so no variant can change another's time."""
 
     def reset_variables(self, kernel: Kernel) -> None:

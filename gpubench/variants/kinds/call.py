@@ -18,7 +18,7 @@ from gpubench.devices.protocol import Action
 from gpubench.errors import Failure, InputError
 from gpubench.model import CType, Dim3, Kernel, Launch, Status
 from gpubench.usercode import call_by_name
-from gpubench.variants.bound import BoundVariant, Materials, refuse_unknown_names
+from gpubench.variants.bound import BindContext, BoundVariant, refuse_unknown_names
 from gpubench.variants.variant import Variant
 
 # In a dry run nothing is launched, so a loop that waits for a kernel's result would never end.
@@ -29,21 +29,21 @@ class CallVariant(Variant):
     def functions(self) -> list[str]:
         return [*super().functions(), self.entry]
 
-    def bind(self, materials: Materials) -> BoundVariant:
-        if materials.data.untyped:
+    def bind(self, context: BindContext) -> BoundVariant:
+        if context.data.untyped:
             types: dict[str, CType] = {}
             # Whatever goes wrong here will do so again, and be reported then.
             with suppress(Exception):
-                _DryCall(materials, types).run()
-            materials = replace(materials, data=materials.data.typed(types))
-        return BoundCall(materials)
+                _DryCall(context, types).run()
+            context = replace(context, data=context.data.typed(types))
+        return BoundCall(context)
 
 
 class BoundCall(BoundVariant):
-    opaque = True
+    runs_host_code = True
 
-    def __init__(self, materials: Materials) -> None:
-        super().__init__(materials)
+    def __init__(self, context: BindContext) -> None:
+        super().__init__(context)
         # One for each copy of the data, if the work runs through another API.
         self._externals: list[External] = []
         # For each of the first two copies, the addresses that its `kernels` have been given.
@@ -54,12 +54,12 @@ class BoundCall(BoundVariant):
         return bool(first) and first.isdisjoint(second) and not self.has_variables
 
     def action(self, values: Mapping[str, Any]) -> Action:
-        call = self.materials.functions[self.configuration.variant.entry]
+        call = self.context.functions[self.configuration.variant.entry]
         seen: set[int] | None = None
         if len(self._addresses) < 2:
             self._addresses.append(seen := set())
         kernels = _Kernels(partial(self._launch, values, seen))
-        offer = {**self.materials.data.offer(self.materials.knobs), **values, "kernels": kernels}
+        offer = {**self.context.data.offer(self.context.knobs), **values, "kernels": kernels}
         result = call_by_name(call, offer)
         if isinstance(result, External):
             if any(slot.consumed for slot in self.buffers):
@@ -82,7 +82,7 @@ class BoundCall(BoundVariant):
     def _bind_the_rest(self) -> None:
         """The CPU has stopped at one kernel. A mistake in a later launch matters more."""
         try:
-            _DryCall(self.materials).run()
+            _DryCall(self.context).run()
         except (Failure, InputError):
             raise
         except Exception:
@@ -117,7 +117,7 @@ class BoundCall(BoundVariant):
         source = self.configuration.variant.source_of(name)
         build = replace(self.configuration.build, source=source, kernel=name)
         known = self.launched.get(build)
-        kernel = known[0] if known else self.materials.compile(build)
+        kernel = known[0] if known else self.context.compile(build)
         # A kernel may have a parameter of that name.
         is_shape = "cluster" in values and "cluster" not in kernel.bound_names
         cluster = _dim3("cluster", values.pop("cluster")) if is_shape else None
@@ -141,13 +141,13 @@ class _DryCall(BoundCall):
     It binds each one, or else notes in `types` the pointers that untyped outputs are given to.
     """
 
-    def __init__(self, materials: Materials, types: dict[str, CType] | None = None) -> None:
-        super().__init__(materials)
+    def __init__(self, context: BindContext, types: dict[str, CType] | None = None) -> None:
+        super().__init__(context)
         self._types, self._launches = types, 0
 
     def run(self) -> None:
         self.set_up()
-        self.launcher(0)()
+        self.action_on(0)()
 
     def _run(
         self, kernel: Kernel, launch: Launch, values: Mapping[str, Any], given: Mapping[str, Any]
@@ -160,7 +160,7 @@ class _DryCall(BoundCall):
             self.kernel_action(kernel, launch, values, given)
             return ()
         address, arrays = self.device.address, self.arguments.values(0)
-        names = {address(arrays[name]): name for name in self.materials.data.untyped}
+        names = {address(arrays[name]): name for name in self.context.data.untyped}
         for each in kernel.parameters:
             value = {**values, **given}.get(str(self.configuration.args.get(each.name, each.name)))
             if is_array(value) and address(value) in names:

@@ -10,7 +10,7 @@ from gpubench.devices.protocol import Action
 from gpubench.errors import InputError, suggest
 from gpubench.expressions import PLACEHOLDER, Evaluator
 from gpubench.model import Build, Dim3, Launch, Point, Value, label
-from gpubench.variants.bound import BoundVariant, Materials, refuse_unknown_names
+from gpubench.variants.bound import BindContext, BoundVariant, refuse_unknown_names
 from gpubench.variants.variant import Compile, Compiled, Configuration, Variant
 
 
@@ -50,15 +50,15 @@ class RawKernelVariant(Variant):
         names = [each.name for each in kernel.parameters] + [each.name for each in read]
         return Compiled((kernel,), frozenset(names))
 
-    def bind(self, materials: Materials) -> BoundVariant:
-        (kernel,), args = materials.compiled.kernels, materials.configuration.args
+    def bind(self, context: BindContext) -> BoundVariant:
+        (kernel,), args = context.compiled.kernels, context.configuration.args
         types = {str(args.get(each.name, each.name)): each.type for each in kernel.parameters}
-        return BoundKernel(replace(materials, data=materials.data.typed(types)))
+        return BoundKernel(replace(context, data=context.data.typed(types)))
 
 
 class BoundKernel(BoundVariant):
     def action(self, values: Mapping[str, Any]) -> Action:
-        (kernel,), launch = self.materials.compiled.kernels, self.configuration.launch
+        (kernel,), launch = self.context.compiled.kernels, self.configuration.launch
         assert launch
         refuse_unknown_names(self.configuration.args, "args", kernel)
         action, arrays = self.kernel_action(kernel, launch, values, {})

@@ -12,8 +12,8 @@ from gpubench.devices.arrays import is_array
 from gpubench.devices.protocol import Action
 from gpubench.errors import Failure, InputError, suggest
 from gpubench.expressions import PLACEHOLDER
-from gpubench.model import Build, Member, Seen, Status
-from gpubench.variants.bound import BoundVariant, Materials
+from gpubench.model import Build, Member, ObservedKernel, Status
+from gpubench.variants.bound import BindContext, BoundVariant
 from gpubench.variants.packing import Binder, is_empty
 from gpubench.variants.variant import Compiled, Compilers, Variant
 
@@ -36,20 +36,20 @@ class LauncherVariant(Variant):
         names = frozenset(each.name for each in library.parameters if not _is_provided(each))
         return Compiled(names=names, library=library)
 
-    def bind(self, materials: Materials) -> BoundVariant:
-        library, args = materials.compiled.library, materials.configuration.args
+    def bind(self, context: BindContext) -> BoundVariant:
+        library, args = context.compiled.library, context.configuration.args
         assert library
         types = {str(args.get(each.name, each.name)): each.type for each in library.parameters}
-        return BoundLauncher(replace(materials, data=materials.data.typed(types)))
+        return BoundLauncher(replace(context, data=context.data.typed(types)))
 
 
 class BoundLauncher(BoundVariant):
-    opaque = True
+    runs_host_code = True
 
-    def __init__(self, materials: Materials) -> None:
-        super().__init__(materials)
-        assert materials.compiled.library
-        self._library, self._name = materials.compiled.library, self.configuration.build.kernel
+    def __init__(self, context: BindContext) -> None:
+        super().__init__(context)
+        assert context.compiled.library
+        self._library, self._name = context.compiled.library, self.configuration.build.kernel
         self._loaded: Loaded | None = None
         # For each copy of the data, the addresses that the launcher is given.
         self._addresses: list[set[int]] = []
@@ -71,7 +71,7 @@ class BoundLauncher(BoundVariant):
         """A count of SMs that stays at zero may give the right answer, but slowly."""
         return [warning] if (warning := self._library.unset_warning) else []
 
-    def identify(self, seen: Sequence[Seen]) -> None:
+    def identify(self, seen: Sequence[ObservedKernel]) -> None:
         for each in seen:
             key = replace(self.configuration.build, kernel=each.symbol)
             if key not in self.launched and (kernel := self._library.kernel(each.symbol)):

@@ -1,0 +1,1 @@
+"""All that gpubench knows of PyTorch. Nothing here imports it before the user has."""
