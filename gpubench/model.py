@@ -105,6 +105,11 @@ class Settings:
     check: bool | Literal["strict", "given"] = True
     mode: tuple[Mode, ...] = ("forward",)
 
+    @property
+    def mode_is_parameter(self) -> bool:
+        """Whether the results show each problem's mode as one of its parameters."""
+        return self.mode != ("forward",)
+
 
 @dataclass(frozen=True)
 class Activity:

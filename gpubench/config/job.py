@@ -47,5 +47,11 @@ class Job:
     # Decides the remedies in its rows' findings.
     caller: Caller = EXPERIMENT
 
+    @property
+    def param_names(self) -> list[str]:
+        """The names that have a `param_` column in the results."""
+        names = list(self.experiment.params)
+        return [*names, "mode"] if self.settings.mode_is_parameter else names
+
     def with_functions(self, given: Mapping[str, Callable[..., Any]]) -> "Job":
         return replace(self, experiment=replace(self.experiment, given=given))

@@ -23,7 +23,7 @@ from gpubench.inline.stages import RESTART, InlineBuilds, InlineWorker, borrowed
 from gpubench.inline.variant import InlineVariant
 from gpubench.jobs.cpu_check import CpuCheck
 from gpubench.jobs.engine import Engine
-from gpubench.jobs.plan import plan
+from gpubench.jobs.plan import plan_job
 from gpubench.model import Card, Point, Value
 from gpubench.report.summary import Summary
 from gpubench.report.terminal.show import show
@@ -98,7 +98,7 @@ def measure(
 
 def _run(job: Job, card: Card, worker: InlineWorker, save: bool | str | PathLike[str]) -> Run:
     with InlineBuilds(job, card.info) as builds, ExitStack() as unless_kept:
-        problems = plan(job.experiment, card.info, builds.names)
+        problems = plan_job(job, card.info, builds.names)
         if save:
             folder = new_folder() if save is True else Path(save).expanduser().absolute()
         else:

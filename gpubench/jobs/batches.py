@@ -104,7 +104,11 @@ def _finals(problem: Problem, rows: dict[int, Row], measure: Measure, finals: Fi
         if several:
             finalists = [at for it in rankings for at in _near_the_lead(it[:most], rows)]
         else:
-            finalists = [it[0] for it in rankings if len(it) >= _MANY_KNOB_VALUES]
+            finalists = [
+                ranking[0]
+                for ranking in rankings
+                if len(ranking) >= _MANY_KNOB_VALUES or rows[ranking[0]]["variant"] in problem.tuned
+            ]
         race = sorted({*finalists, *_references(problem, finalists, rows)})
         again = measure(race, "confirm") if race else {}
         failed = {position: row for position, row in again.items() if row["status"] != Status.OK}

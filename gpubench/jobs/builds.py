@@ -130,7 +130,17 @@ class Builds:
                 )
         job, timed = self._job, not problem.check_only
         first = tuple(rows[at] for at in sorted(baselines) if at in rows)
-        batch = Batch(job.experiment, job.settings, problem.key, problem.params, rows, timed, first)
+        batch = Batch(
+            job.experiment,
+            job.settings,
+            problem.key,
+            problem.params,
+            rows,
+            timed,
+            baselines=first,
+            mode=problem.mode or "forward",
+            tuned=problem.tuned,
+        )
         extra = baselines.difference(positions)
         return batch.without(extra), {at: it for at, it in settled.items() if at not in extra}
 

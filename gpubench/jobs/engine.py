@@ -18,7 +18,7 @@ from gpubench.jobs.batches import Finals, batches
 from gpubench.jobs.builds import Builds
 from gpubench.jobs.cpu_check import CpuCheck
 from gpubench.jobs.picker import Picker, foreseen
-from gpubench.jobs.plan import check_size, plan
+from gpubench.jobs.plan import check_size, plan_job
 from gpubench.jobs.problem import Problem
 from gpubench.jobs.profiling import Profiling
 from gpubench.jobs.rows import Tabulator
@@ -49,7 +49,7 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
         worker = stack.enter_context(Worker(card, lazy=job.settings.sanitize))
         cpu_check = stack.enter_context(CpuCheck(job, card))
         builds = stack.enter_context(Builds(job, card.info))
-        problems = plan(job.experiment, card.info, builds.names)
+        problems = plan_job(job, card.info, builds.names)
         keys = [problem.key for problem in problems]
         with RunWriter(folder, job, card, _sources(problems), keys, resume) as writer:
             engine = Engine(job, card, problems, builds, worker, writer, cpu_check)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubench.config.job import Experiment
+from gpubench.config.job import Experiment, Job
 from gpubench.errors import InputError, suggest
 from gpubench.expressions import Evaluator, parse
 from gpubench.jobs.problem import Family, Params, Problem, point_at, size
@@ -68,6 +68,21 @@ def plan(experiment: Experiment, device: DeviceInfo, bound_names: BoundNames) ->
         checks = small.problems(uses, check_only=True)
         # A search is checked at the small sizes once it has finalists.
         return problems + checks if experiment.searched else checks + problems
+
+
+def plan_job(job: Job, device: DeviceInfo, bound_names: BoundNames) -> list[Problem]:
+    """The experiment's problems, once in each of the job's modes."""
+    modes = job.settings.mode
+    if not job.settings.mode_is_parameter:
+        return plan(job.experiment, device, bound_names)
+    if "mode" in job.experiment.params:
+        raise InputError(
+            f"{job.experiment.file}: with the setting mode={','.join(modes)}, the results have a "
+            "parameter 'mode', and so has params. Give the one in params another name."
+        )
+    problems = plan(job.experiment, device, bound_names)
+    _check_rows(job.experiment, len(modes) * sum(map(len, problems)))
+    return [replace(problem, mode=mode) for problem in problems for mode in modes]
 
 
 @contextmanager

@@ -12,11 +12,13 @@ import numpy as np
 
 from gpubench.errors import InputError
 from gpubench.expressions import Evaluator
-from gpubench.model import Build, Point, Row, Value, label
+from gpubench.model import Build, Mode, Point, Row, Value, label
 from gpubench.store.columns import point_of
 from gpubench.variants.variant import Configuration, Variant
 
 Params = Mapping[str, tuple[Value, ...]]
+
+_MOST_UNTUNED_ROWS = 8
 
 
 def point_at(grid: Params, number: int) -> Point:
@@ -92,6 +94,7 @@ class Family:
 class Problem:
     """One call of `case()`, and all the configurations that share its data."""
 
+    # What `case()` is given.
     params: Point
     # By variant, for those that have rows here.
     families: Mapping[str, Family]
@@ -99,13 +102,26 @@ class Problem:
     evaluate: Evaluator
     # A `small` point on a GPU: checked, not timed, and given rows only where it fails.
     check_only: bool = False
+    # None unless the job's modes are an axis of its problems.
+    mode: Mode | None = None
     # The configurations that have been asked for, by position.
     made: dict[int, Configuration] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
         """Unique within a job, and the same whenever the job is planned again."""
-        return ("small " if self.check_only else "") + label(self.params)
+        return ("small " if self.check_only else "") + label(self.point)
+
+    @property
+    def point(self) -> Point:
+        """Its parameters as the results show them."""
+        return {**self.params, "mode": self.mode} if self.mode else self.params
+
+    @cached_property
+    def tuned(self) -> frozenset[str]:
+        """The variants with so many rows that only the best of them get other inputs."""
+        counts = {name: len(family.positions) for name, family in self.families.items()}
+        return frozenset(name for name, count in counts.items() if count > _MOST_UNTUNED_ROWS)
 
     def row_key(self, configuration: Configuration) -> tuple[str, str, str]:
         return self.key, configuration.variant.name, label(configuration.knobs)

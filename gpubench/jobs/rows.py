@@ -94,9 +94,10 @@ class Tabulator:
         references = {"baseline_knobs": each.baseline, "parent_knobs": each.parent}
         return {
             **self._identity(problem, each),
-            **{PARAM_PREFIX + name: v for name, v in {**problem.params, **each.knobs}.items()},
+            **{PARAM_PREFIX + name: v for name, v in {**problem.point, **each.knobs}.items()},
             "seed": self.job.settings.seed,
             "device": self.device.name,
+            "mode": problem.mode or "forward",
             "timing": self.job.settings.timing,
             "status": outcome.status.value,
             "message": message_of(outcome.causes, caller),

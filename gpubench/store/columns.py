@@ -1,4 +1,7 @@
-"""The columns of the results and of the samples, with their pandas types."""
+"""The columns of the results and of the samples: each one's type, title and unit."""
+
+from dataclasses import dataclass
+from typing import Literal
 
 from gpubench.model import Point, Row
 
@@ -13,108 +16,154 @@ COUNTER_PREFIX = "counter_"
 ROW_KEY = ("problem", "variant", "knobs")
 
 # Text is never missing: it is empty. A missing number is NaN, or NA in an Int64 column.
+Dtype = Literal["str", "bool", "Int64", "float64"]
+
+_BILLIONS = "billions a second"
+# The unit of a count or a counter, by the end of its name.
+_UNITS = {"_us": "µs", "_ns": "ns", "_ms": "ms", "_gb_per_s": "GB/s", "_mhz": "MHz"}
+_SHARE_ENDINGS = ("_share", "occupancy", "_efficiency")
+
+
+@dataclass(frozen=True)
+class Column:
+    # None where the values decide it, as for a parameter.
+    dtype: Dtype | None
+    title: str
+    # Empty for text and for a plain count or ratio.
+    unit: str = ""
+    # A title for a narrow table, where the full one would not fit.
+    short: str = ""
+    # Whether it is a fraction of 1, to be shown as a percentage.
+    is_share: bool = False
+
+    @property
+    def heading(self) -> str:
+        """The title with the unit, such as `time (µs)`."""
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
+    @property
+    def short_title(self) -> str:
+        return self.short or self.title
+
+
+# docs/run-format.md says what each one means.
 RESULTS = {
-    "experiment": "str",
-    "variant": "str",
-    "problem": "str",
-    "knobs": "str",
-    # The `param_` columns stand here. A knob that the variant does not use is missing.
-    "seed": "Int64",
-    "device": "str",  # the card's name, or "CPU"
-    "timing": "str",  # cold or hot, as the case pinned it or the run asked
-    "load": "str",  # burst or sustained; empty if not timed
-    "timer": "str",  # graph, events, or another API's clock; empty if not timed
-    "method": "str",  # how a CUDA timer sampled this row: graph, eager or alone
-    "status": "str",
-    "message": "str",
-    "warning": "str",  # one a line
-    "findings": "str",  # the codes of all that message and warning say, with spaces between
-    "error": "float64",  # the rms of the row's error over that of the answer, for its worst output
-    "peak_bytes": "Int64",  # the most device memory that one call allocates
-    "time_us": "float64",
-    "time_low_us": "float64",
-    "time_high_us": "float64",
-    "speedup": "float64",  # 1 in the baseline's own rows, which have no verdict
-    "speedup_low": "float64",
-    "speedup_high": "float64",
-    "verdict": "str",
-    "tolerance": "str",  # the variant's own rtol and atol, if it has any
-    "baseline_knobs": "str",
-    "parent": "str",
-    "change": "str",
-    "parent_knobs": "str",
-    "parent_speedup": "float64",
-    "parent_speedup_low": "float64",
-    "parent_speedup_high": "float64",
-    "parent_verdict": "str",
-    "burst_us": "float64",  # in a sustained row, its time in short samples
-    "power_w": "float64",
-    "power_low_w": "float64",
-    "power_high_w": "float64",
-    "energy_mj": "float64",  # of one launch
-    "energy_low_mj": "float64",
-    "energy_high_mj": "float64",
-    "energy_verdict": "str",  # against the baseline: less, more, same or unclear
-    "best": "bool",  # this variant's fastest knobs at this problem, timed again after the choice
-    "finalist": "bool",  # among those that were timed again to settle the best
-    "tried_s": "float64",  # how far into its problem's search
-    "bytes": "float64",
-    "gb_per_s": "float64",
-    "copy_share": "float64",  # gb_per_s over the copy bandwidth measured in this run
-    "ops": "float64",
-    "gops_per_s": "float64",
-    "arithmetic": "str",  # the kind whose ceiling `ops` is held against
-    "peak_share": "float64",  # gops_per_s over that ceiling, as measured in this run
-    "bound": "str",  # memory, arithmetic or launch
-    "alone_us": "float64",  # the second measurement: one launch on its own
-    "host_us": "float64",  # what the host takes to queue one launch
-    "setup_us": "float64",  # the wall time of `prepare`
-    "launch_floor_us": "float64",  # an empty kernel, by the same timer
-    "launches": "Int64",  # in each sample
-    "rounds": "Int64",
-    "copies_bytes": "Int64",  # the timer's extra copies of this problem's data
-    "sm_clock_mhz": "Int64",
-    "inputs_hash": "str",
-    "kernels": "str",  # the names of those that it launched, one a line
-    "blocks": "Int64",
-    "block_threads": "Int64",
-    "occupancy": "float64",  # the share of an SM's warps that the kernel's resources allow
+    "experiment": Column("str", "experiment"),
+    "variant": Column("str", "variant"),
+    "problem": Column("str", "problem"),
+    "knobs": Column("str", "knobs"),
+    # The `param_` columns stand here.
+    "seed": Column("Int64", "seed"),
+    "device": Column("str", "device"),
+    "mode": Column("str", "mode"),
+    "timing": Column("str", "timing"),
+    "load": Column("str", "load"),
+    "timer": Column("str", "timer"),
+    "method": Column("str", "method"),
+    "status": Column("str", "status"),
+    "message": Column("str", "message"),
+    "warning": Column("str", "warning"),
+    "findings": Column("str", "findings"),
+    "error": Column("float64", "relative error", short="error"),
+    "peak_bytes": Column("Int64", "peak memory", "bytes"),
+    "time_us": Column("float64", "time", "µs"),
+    "time_low_us": Column("float64", "time, low end", "µs"),
+    "time_high_us": Column("float64", "time, high end", "µs"),
+    "speedup": Column("float64", "speed-up over the baseline", short="speed-up"),
+    "speedup_low": Column("float64", "speed-up, low end"),
+    "speedup_high": Column("float64", "speed-up, high end"),
+    "verdict": Column("str", "verdict"),
+    "tolerance": Column("str", "own tolerance"),
+    "baseline_knobs": Column("str", "baseline's knobs"),
+    "parent": Column("str", "parent"),
+    "change": Column("str", "change"),
+    "parent_knobs": Column("str", "parent's knobs"),
+    "parent_speedup": Column("float64", "speed-up over the parent"),
+    "parent_speedup_low": Column("float64", "speed-up over the parent, low end"),
+    "parent_speedup_high": Column("float64", "speed-up over the parent, high end"),
+    "parent_verdict": Column("str", "verdict against the parent"),
+    "burst_us": Column("float64", "time in bursts", "µs", short="in bursts"),
+    "power_w": Column("float64", "power", "W"),
+    "power_low_w": Column("float64", "power, low end", "W"),
+    "power_high_w": Column("float64", "power, high end", "W"),
+    "energy_mj": Column("float64", "energy a launch", "mJ", short="energy"),
+    "energy_low_mj": Column("float64", "energy a launch, low end", "mJ"),
+    "energy_high_mj": Column("float64", "energy a launch, high end", "mJ"),
+    "energy_verdict": Column("str", "verdict on energy"),
+    "best": Column("bool", "best"),
+    "finalist": Column("bool", "finalist"),
+    "tried_s": Column("float64", "time into the search", "s"),
+    "bytes": Column("float64", "data moved", "bytes"),
+    "gb_per_s": Column("float64", "bandwidth", "GB/s"),
+    "copy_share": Column("float64", "share of copy bandwidth", short="of copy", is_share=True),
+    "ops": Column("float64", "operations a launch"),
+    "gops_per_s": Column("float64", "operations", _BILLIONS),
+    "arithmetic": Column("str", "arithmetic"),
+    "peak_share": Column("float64", "share of peak", short="of peak", is_share=True),
+    "bound": Column("str", "bound by"),
+    "alone_us": Column("float64", "time of a single launch", "µs"),
+    "host_us": Column("float64", "host time", "µs"),
+    "setup_us": Column("float64", "set-up time", "µs"),
+    "launch_floor_us": Column("float64", "time of an empty kernel", "µs"),
+    "launches": Column("Int64", "launches a sample"),
+    "rounds": Column("Int64", "rounds"),
+    "copies_bytes": Column("Int64", "the timer's copies", "bytes"),
+    "sm_clock_mhz": Column("Int64", "SM clock", "MHz"),
+    "inputs_hash": Column("str", "inputs' hash"),
+    "kernels": Column("str", "kernels launched"),
+    "blocks": Column("Int64", "blocks"),
+    "block_threads": Column("Int64", "threads a block"),
+    "occupancy": Column("float64", "occupancy allowed", short="occupancy", is_share=True),
     # From here on, a variant of several kernels has their maximum (resources) or sum (counts).
-    "registers": "Int64",
-    "spill_bytes": "Int64",
-    "stack_bytes": "Int64",
-    "shared_bytes": "Int64",  # static and dynamic
-    "code": "str",  # the stems of its .sass and .ptx files in compiled/, with spaces between
-    "lines": "str",  # the file in compiled/ with the profiler's counts for each source line
-    "sass_hash": "str",  # equal for identical machine code, whatever the kernels are called
-    "instructions": "Int64",
-    "global_loads": "Int64",
-    "global_stores": "Int64",
-    "load_width_bytes": "Int64",  # the widest global load
-    "loads_in_flight": "Int64",  # the most global loads issued before one is waited for
-    "shared_accesses": "Int64",
-    "local_accesses": "Int64",
-    "atomics": "Int64",
-    "barriers": "Int64",
-    "branches": "Int64",
-    "special_reads": "Int64",  # of special registers, such as the thread index
+    "registers": Column("Int64", "registers a thread", short="registers"),
+    "spill_bytes": Column("Int64", "spilled", "bytes"),
+    "stack_bytes": Column("Int64", "stack", "bytes"),
+    "shared_bytes": Column("Int64", "shared memory a block", "bytes", short="shared"),
+    "code": Column("str", "code files"),
+    "lines": Column("str", "source lines' file"),
+    "sass_hash": Column("str", "SASS hash"),
+    "instructions": Column("Int64", "instructions in the SASS", short="instructions"),
+    "global_loads": Column("Int64", "global loads in the SASS", short="global loads"),
+    "global_stores": Column("Int64", "global stores in the SASS", short="global stores"),
+    "load_width_bytes": Column("Int64", "widest load", "bytes"),
+    "loads_in_flight": Column("Int64", "loads in flight"),
+    "shared_accesses": Column("Int64", "shared accesses"),
+    "local_accesses": Column("Int64", "local accesses"),
+    "atomics": Column("Int64", "atomics"),
+    "barriers": Column("Int64", "barriers"),
+    "branches": Column("Int64", "branches"),
+    "special_reads": Column("Int64", "special-register reads"),
 }
 
 SAMPLES = {
-    "experiment": "str",
-    "variant": "str",
-    "problem": "str",
-    "knobs": "str",
-    "phase": "str",  # sweep, or confirm when the best knobs are timed again
-    "block": "Int64",
-    "round": "Int64",
-    "position": "Int64",  # within the shuffled round
-    "launches": "Int64",
-    "elapsed_us": "float64",  # as the clock gave it
-    "time_us": "float64",  # for one launch, with the cost of the events taken off
-    "step_us": "float64",  # what one tick of the clock adds to time_us
-    "power_w": "float64",  # in a window under load
+    **{name: RESULTS[name] for name in ("experiment", "variant", "problem", "knobs")},
+    "phase": Column("str", "phase"),
+    "block": Column("Int64", "repetition"),
+    "round": Column("Int64", "round"),
+    "position": Column("Int64", "position in the round"),
+    "launches": RESULTS["launches"],
+    "elapsed_us": Column("float64", "time on the clock", "µs"),
+    "time_us": RESULTS["time_us"],
+    "step_us": Column("float64", "one tick of the clock", "µs"),
+    "power_w": RESULTS["power_w"],
 }
+
+
+def column(name: str) -> Column:
+    """The declared column of the results, or one derived from a name such as `count_rays`."""
+    if name in RESULTS:
+        return RESULTS[name]
+    if name.startswith(PARAM_PREFIX):
+        return Column(None, name.removeprefix(PARAM_PREFIX))
+    if name.startswith(RATE_PREFIX):
+        counted = name.removeprefix(RATE_PREFIX).replace("_", " ")
+        if counted.endswith("bytes"):
+            return Column("float64", counted.removesuffix("bytes") + "bandwidth", "GB/s")
+        return Column("float64", counted, _BILLIONS)
+    stem = name.removeprefix(COUNTER_PREFIX).removeprefix(COUNT_PREFIX)
+    ending = next((ending for ending in _UNITS if stem.endswith(ending)), "")
+    title = stem.removesuffix(ending).replace("_", " ")
+    return Column(None, title, _UNITS.get(ending, ""), is_share=name.endswith(_SHARE_ENDINGS))
 
 
 def point_of(row: Row) -> Point:

@@ -66,7 +66,7 @@ def describe(job: Job, card: Card, compiler: str) -> Manifest:
         "experiment": experiment.name,
         "question": experiment.question,
         "variants": [variant.name for variant in experiment.variants],
-        "params": list(experiment.params),
+        "params": job.param_names,
         "seed": job.settings.seed,
         "started": now(),
         "finished": None,

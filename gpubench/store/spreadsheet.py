@@ -19,7 +19,7 @@ from gpubench.store.columns import (
 )
 from gpubench.store.folder import RESULTS_CSV, UNFINISHED, replacing
 
-_ABSENT = {name: False for name, dtype in RESULTS.items() if dtype == "bool"}
+_ABSENT = {name: False for name, column in RESULTS.items() if column.dtype == "bool"}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _FIGURE_PREFIXES = (COUNT_PREFIX, RATE_PREFIX, COUNTER_PREFIX)
 

@@ -24,6 +24,8 @@ JOB = "job"
 # that hold their values as JSON instead.
 _JSON_COLUMNS = b"gpubench.json_columns"
 _EMPTY = {"str": "", "bool": False}
+_RESULT_DTYPES = {name: str(column.dtype) for name, column in RESULTS.items()}
+_SAMPLE_DTYPES = {name: str(column.dtype) for name, column in SAMPLES.items()}
 
 
 def from_journal(entries: Iterable[Entry], params: Iterable[str]) -> Tables:
@@ -36,7 +38,7 @@ def from_journal(entries: Iterable[Entry], params: Iterable[str]) -> Tables:
             values.extend(entry.samples.get(name, [None] * count))
     names = [*(PARAM_PREFIX + name for name in params), *(n for row in rows.values() for n in row)]
     results = {name: [row.get(name) for row in rows.values()] for name in ordered_columns(names)}
-    return _from_lists(results, RESULTS), _from_lists(samples, SAMPLES)
+    return _from_lists(results, _RESULT_DTYPES), _from_lists(samples, _SAMPLE_DTYPES)
 
 
 def _from_lists(columns: Mapping[str, list[Any]], dtypes: Mapping[str, str]) -> pd.DataFrame:
@@ -81,8 +83,8 @@ def records(frame: pd.DataFrame) -> list[Row]:
 def _conformed(results: pd.DataFrame, samples: pd.DataFrame) -> Tables:
     """With every column of this release, so that an older run lacks none."""
     return (
-        _typed(results, ordered_columns(results.columns), RESULTS),
-        _typed(samples, [*SAMPLES, *samples.columns], SAMPLES),
+        _typed(results, ordered_columns(results.columns), _RESULT_DTYPES),
+        _typed(samples, [*SAMPLES, *samples.columns], _SAMPLE_DTYPES),
     )
 
 

@@ -102,7 +102,7 @@ class RunWriter:
         self.done.add(entry.key)
 
     def _new_csv(self) -> None:
-        params = (PARAM_PREFIX + name for name in self._job.experiment.params)
+        params = (PARAM_PREFIX + name for name in self._job.param_names)
         self._csv = LiveCsv(self.folder, params, list(self.rows.values()))
         self._csv_is_stale = False
 

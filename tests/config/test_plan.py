@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gpubench.config.compose import compose_job
 from gpubench.config.job import Experiment
 from gpubench.errors import InputError
-from gpubench.jobs.plan import check_size, plan
+from gpubench.jobs.plan import check_size, plan, plan_job
 from gpubench.model import Launch
 from gpubench.variants.kinds.kernel import RawKernelVariant
 
@@ -20,9 +20,9 @@ def planned(write_experiment, gpu):
     """Plans an experiment whose kernels take the parameters in `binds`, by kernel name."""
 
     def planning(yaml, case="def case(n): ...", binds=None, device=gpu):
-        experiment = compose_job(write_experiment(yaml, case)).experiment
-        check_size(experiment)
-        return plan(experiment, device, lambda builds: [_bound(binds, b) for b in builds])
+        job = compose_job(write_experiment(yaml, case))
+        check_size(job.experiment)
+        return plan_job(job, device, lambda builds: [_bound(binds, b) for b in builds])
 
     return planning
 
@@ -217,3 +217,17 @@ def _first_agreeing(problem, configuration, name):
         if other.variant.name == name and agrees:
             return position
     return None
+
+
+def test_each_mode_is_a_problem_of_its_own_with_the_same_data(planned):
+    problems = planned(LAUNCH + "mode: [forward, both]\nparams: {n: 64}\nvariants: {a: {}}")
+    assert [problem.key for problem in problems] == ["n=64, mode=forward", "n=64, mode=both"]
+    assert [problem.params for problem in problems] == [{"n": 64}] * 2
+
+
+def test_a_parameter_called_mode_is_refused_only_beside_the_setting(planned):
+    yaml = LAUNCH + "params: {n: 64, mode: wrap}\nvariants: {a: {}}\n"
+    (problem,) = planned(yaml, "def case(n, mode): ...")
+    assert problem.params == {"n": 64, "mode": "wrap"} and problem.mode is None
+    with pytest.raises(InputError, match="Give the one in params another name"):
+        planned(yaml + "mode: backward", "def case(n, mode): ...")

@@ -98,7 +98,7 @@ def saved(
 def results_of(rows):
     """As `Results(saved(...))`, without the cost of a folder."""
     names = list(dict.fromkeys(each["variant"] for each in rows))
-    blank = {name: {"str": "", "bool": False}.get(kind) for name, kind in RESULTS.items()}
+    blank = {name: {"str": "", "bool": False}.get(c.dtype) for name, c in RESULTS.items()}
     problems = grouped(rows, lambda each: each["problem"]).values()
     frame = DataFrame(
         [blank | each for p in problems for each in _ranked(p, names[0])], dtype=object

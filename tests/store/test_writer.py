@@ -100,10 +100,10 @@ def test_columns_have_their_stated_order_and_types(folder, job, rows):
     ]
     assert list(run.results) == expected == list(pd.read_csv(folder / "results.csv"))
     assert list(pd.read_parquet(folder / "results.parquet")) == expected
-    for frame, dtypes in ((run.results, RESULTS), (run.samples, SAMPLES)):
-        for name, dtype in dtypes.items():
-            assert frame[name].dtype == pd.Series([], dtype=dtype).dtype
-            assert dtype != "str" or not frame[name].hasnans
+    for frame, columns in ((run.results, RESULTS), (run.samples, SAMPLES)):
+        for name, column in columns.items():
+            assert frame[name].dtype == pd.Series([], dtype=column.dtype).dtype
+            assert column.dtype != "str" or not frame[name].hasnans
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from pandas import DataFrame
 
 from gpubench.report.plots.points import is_rate
 from gpubench.report.words import listing, setting
-from gpubench.store.columns import COUNT_PREFIX, COUNTER_PREFIX, PARAM_PREFIX, RESULTS
+from gpubench.store.columns import COUNT_PREFIX, COUNTER_PREFIX, PARAM_PREFIX, column
 
 _UNTIMED = ("burst_us", "bytes", "ops", "occupancy")
 
@@ -43,4 +43,4 @@ def in_bursts(rows: DataFrame) -> DataFrame:
 
 def _depends_on_load(y: str) -> bool:
     counted = y.startswith((PARAM_PREFIX, COUNT_PREFIX, COUNTER_PREFIX))
-    return not (counted or y in _UNTIMED or RESULTS.get(y) == "Int64")
+    return not (counted or y in _UNTIMED or column(y).dtype == "Int64")
