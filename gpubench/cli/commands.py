@@ -183,7 +183,7 @@ def _compare(old: Path, new: Path, margin: float | None) -> int:
 
 def _export(folder: Path, form: str) -> int:
     """Print each problem's winning knobs, as JSON or as a C++ header."""
-    from gpubench.jobs.export import export
+    from gpubench.exports.formats import export
 
     print(export(folder, form))
     return 0

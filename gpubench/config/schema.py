@@ -248,6 +248,19 @@ def job_from_config(
     return Job(experiment, valid.settings(), config, tuple(overrides))
 
 
+def saved_variants(config: Mapping[str, Any], folder: Path) -> dict[str, Variant]:
+    """The variants of a saved config, by name, for `export` to read their builds and launches.
+
+    The config may be a stranger's, so no `_target_` in it is imported and no `source` is opened.
+    """
+    with blaming(folder, ()):
+        valid = Config.model_validate(config)
+        valid.source = Variant.source
+        for section in valid.variants.values():
+            section.target, section.source = _ANY_KIND, Variant.source
+        return {name: _variant(name, valid, (folder,)) for name in valid.variants}
+
+
 @contextmanager
 def blaming(file: Path, overrides: Sequence[str]) -> Iterator[None]:
     """Words validation errors, and starts each with where the config came from."""

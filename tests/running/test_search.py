@@ -181,7 +181,8 @@ def test_the_exported_header_gives_the_winners_machine_code(start, capsys, tmp_p
     capsys.readouterr()
     assert main(["export", str(run.folder)]) == 0
     _, winner = json.loads(capsys.readouterr().out)
-    assert (winner["problem"]["n"], winner["knobs"]) == (4096, {"step": 2, "block": 32})
+    knobs = {"step": 2, "shared": 1, "block": 32}
+    assert (winner["problem"]["n"], winner["knobs"]) == (4096, knobs)
     launch = {"grid": [128, 1, 1], "block": [32, 1, 1], "shared_bytes": 0}
     assert launch.items() <= winner["launch"].items()
     assert (winner["card"], winner["time_us"]) == ("scripted clock", pytest.approx(20, rel=0.01))

@@ -1,0 +1,1 @@
+"""`gpubench export`: a saved run in forms that other tools take. Nothing in it is executed."""

@@ -1,0 +1,84 @@
+"""What every format starts from: the best rows of a run, or of all a sweep's jobs."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpubench.model import Row
+from gpubench.report.notices import faulty_on_cpu
+from gpubench.report.results import Results
+from gpubench.store.manifest import Manifest
+from gpubench.store.run import Run, load_jobs
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row, with the job that it belongs to."""
+
+    results: Results
+    row: Row
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.results.manifest
+
+    @property
+    def card(self) -> str:
+        return self.manifest["device"]["name"]
+
+    @property
+    def problem_key(self) -> Hashable:
+        """Equal for the rows of any jobs that did the same work, and were timed alike."""
+        row = self.row
+        # Two experiments in different folders may have one name.
+        experiment = row["experiment"], str(self.manifest["config"].get("experiment"))
+        load = self.manifest["settings"].get("load")
+        return experiment, self.card, row["timing"], str(load), row["problem"]
+
+    @property
+    def cpu_fault(self) -> str:
+        """What the CPU check found in the row's variant, or "" if it found nothing."""
+        fault = faulty_on_cpu(self.manifest).get(self.row["variant"])
+        return f"The CPU check found a fault: {fault['message']}" if fault else ""
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why the row may be wrong on other inputs. They go wherever its speed is claimed."""
+        condition = self.row["warning"] if "narrow" in self.row["findings"].split() else ""
+        return list(filter(None, [condition, self.cpu_fault]))
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """A run or a sweep, as the results of each of its jobs."""
+
+    run: Run
+
+    @cached_property
+    def jobs(self) -> list[Results]:
+        if self.run.manifest["kind"] == "run":
+            return [Results(self.run)]
+        return list(map(Results, load_jobs(self.run.folder, self.run.manifest["jobs"]).values()))
+
+    @cached_property
+    def best(self) -> list[Entry]:
+        """Each variant's fastest knobs, at each problem of each job."""
+        return [Entry(job, row) for job in self.jobs for rows in job.best.values() for row in rows]
+
+    @property
+    def unfinished_note(self) -> str:
+        """A sentence that every format shows if the run is unfinished, and else ""."""
+        if self.run.manifest["complete"]:
+            return ""
+        return "The run is unfinished, so results are missing. `gpubench resume` finishes it."
+
+    @property
+    def has_one_problem(self) -> bool:
+        """Whether it is finished and has a single problem, counting those that have no time."""
+        problems = {
+            Entry(job, row).problem_key
+            for job in self.jobs
+            for row in job.rows
+            if not row["problem"].startswith("small ")
+        }
+        return len(problems) == 1 and not self.unfinished_note
