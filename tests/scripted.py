@@ -11,7 +11,8 @@ import numpy as np
 
 from gpubench.devices.host.card import host_card
 from gpubench.devices.host.device import HostDevice
-from gpubench.devices.protocol import POWER_LIMIT, CardState, Eager, Reading, Stretch
+from gpubench.devices.protocol import CardState, Eager, LoadWindow, Reading
+from gpubench.findings.card import PowerLimit, TooHot
 from gpubench.model import Launch, ObservedKernel
 
 BRACKET_US, FLOOR_US, COPY_GB_PER_S = 3.0, 0.5, 1000.0
@@ -110,8 +111,8 @@ class Stopwatch:
         elapsed_us = sum(costs_us) * scale * (1 + self.rng.normal(0, self.noise)) + BRACKET_US / 10
         power_w = (HEAVY_W if heavy else LIGHT_W) * (1 + self.rng.normal(0, self.noise))
         steps = [(at, 1e3 * power_w * at) for at in np.arange(0, window_s * self.metered, 0.1)]
-        state = CardState(700, 2000, (POWER_LIMIT,) * heavy)
-        return Stretch(elapsed_us, 10, 0.5 if between else 1, steps, state)
+        state = CardState(700, 2000, (PowerLimit(),) if heavy else ())
+        return LoadWindow(elapsed_us, 10, 0.5 if between else 1, steps, state)
 
     def time_us(self, samples, cache):
         times_us = []
@@ -155,7 +156,7 @@ class Stopwatch:
 
     def card_state(self):
         throttled, self.throttled = self.throttled, False
-        return CardState(1000, 2000, ("throttled",) if throttled else ())
+        return CardState(1000, 2000, (TooHot(),) if throttled else ())
 
 
 def _costs_us(replay):

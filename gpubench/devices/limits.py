@@ -6,6 +6,7 @@ from math import prod
 from pathlib import Path
 
 from gpubench.errors import Failure
+from gpubench.findings.limits import NeedsHopper, OverLimit, PartialCluster, TwoClusterShapes
 from gpubench.model import DeviceInfo, Dim3, Kernel, Launch, ObservedKernel, Status
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -48,20 +49,16 @@ def occupancy(kernel: Kernel | ObservedKernel, launch: Launch, device: DeviceInf
     return warps * device.warp_size / device.max_threads_per_sm
 
 
-def require_hopper(what: str, device: DeviceInfo) -> None:
+def require_hopper(feature: str, device: DeviceInfo) -> None:
     if int(device.arch.removeprefix("sm_")) < 90:
-        raise Failure(Status.SKIPPED, f"{what} needs sm_90 or later, and this is {device.arch}")
+        raise Failure(Status.SKIPPED, NeedsHopper(feature, device.arch))
 
 
 def cluster_of(kernel: Kernel, launch: Launch) -> Dim3 | None:
     """The launch's, or the kernel's `__cluster_dims__`."""
     fixed = _fixed_clusters(kernel.ptx).get(kernel.symbol)
-    if fixed and launch.cluster not in (None, fixed):
-        raise Failure(
-            Status.INVALID,
-            f"its launch has a cluster of {launch.cluster}, but its __cluster_dims__ say {fixed}. "
-            "Leave out one of the two.",
-        )
+    if fixed and launch.cluster and launch.cluster != fixed:
+        raise Failure(Status.INVALID, TwoClusterShapes(launch.cluster, fixed))
     return fixed or (launch.cluster if launch.cluster != (1, 1, 1) else None)
 
 
@@ -76,43 +73,32 @@ def _check_cluster(cluster: Dim3, launch: Launch, device: DeviceInfo) -> None:
     require_hopper("a cluster", device)
     for axis, blocks, side in zip("xyz", launch.grid, cluster, strict=True):
         if blocks % side:
-            raise Failure(
-                Status.INVALID,
-                f"its grid has {blocks:,} blocks along {axis}, which is no multiple of its "
-                f"cluster's {side}. Round the grid up to whole clusters.",
-            )
+            raise Failure(Status.INVALID, PartialCluster(axis, blocks, side))
+    _require("blocks a cluster", prod(cluster), _MAX_CLUSTER_BLOCKS)
 
 
 def check_limits(kernel: Kernel, launch: Launch, device: DeviceInfo) -> None:
+    """Raises `Failure` if the device cannot take the launch."""
     threads = launch.block_threads
     if cluster := cluster_of(kernel, launch):
         _check_cluster(cluster, launch, device)
-    limits = [
-        ("blocks a cluster", prod(cluster or ()), _MAX_CLUSTER_BLOCKS, "this device"),
-        ("threads a block", threads, device.max_threads_per_block, "this device"),
-        ("threads a block", threads, kernel.max_threads or threads, "its __launch_bounds__"),
-        ("threads along a block's z", launch.block[2], _MAX_BLOCK_Z, "this device"),
-        (
-            f"threads a block, at {kernel.registers} registers each,",
-            threads,
-            _warps_by_registers(kernel, device) * device.warp_size,
-            "this device",
-        ),
-        (
-            "bytes of shared memory a block",
-            kernel.shared_bytes + launch.shared_bytes,
-            device.shared_bytes_per_block,
-            "this device",
-        ),
-        *(
-            (f"blocks along {axis}", blocks, most, "this device")
-            for axis, blocks, most in zip("xyz", launch.grid, _MAX_GRID, strict=True)
-        ),
-    ]
+    _require("threads a block", threads, device.max_threads_per_block)
+    if kernel.max_threads:
+        _require("threads a block", threads, kernel.max_threads, "its __launch_bounds__")
+    _require("threads along a block's z", launch.block[2], _MAX_BLOCK_Z)
+    threads_by_registers = _warps_by_registers(kernel, device) * device.warp_size
+    quantity = f"threads a block, at {kernel.registers} registers each,"
+    _require(quantity, threads, threads_by_registers)
+    shared_bytes = kernel.shared_bytes + launch.shared_bytes
+    _require("bytes of shared memory a block", shared_bytes, device.shared_bytes_per_block)
+    for axis, blocks, most_blocks in zip("xyz", launch.grid, _MAX_GRID, strict=True):
+        _require(f"blocks along {axis}", blocks, most_blocks)
     # The CPU runs any cooperative grid, since its few SMs stand for no real card.
     if kernel.cooperative and device.kind == "cuda":
-        most = resident_blocks(kernel, launch, device) * device.sm_count
-        limits.append(("cooperative blocks", launch.blocks, most, "this device"))
-    for what, needed, most, whose in limits:
-        if needed > most:
-            raise Failure(Status.SKIPPED, f"needs {needed} {what} and {whose} allows {most}")
+        most_blocks = resident_blocks(kernel, launch, device) * device.sm_count
+        _require("cooperative blocks", launch.blocks, most_blocks)
+
+
+def _require(quantity: str, needed: int, allowed: int, set_by: str = "this device") -> None:
+    if needed > allowed:
+        raise Failure(Status.SKIPPED, OverLimit(quantity, needed, allowed, set_by))

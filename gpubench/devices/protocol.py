@@ -13,14 +13,10 @@ import numpy as np
 from gpubench.case import TensorMap
 from gpubench.devices.arrays import Array
 from gpubench.errors import Failure
+from gpubench.findings.finding import Finding
 from gpubench.model import CacheMode, DeviceInfo, Kernel, Launch, ObservedKernel
 
 Action = Callable[[], object]
-
-POWER_LIMIT = (
-    "Times may be too long: the card was throttled, because it reached its power limit. "
-    "Let it rest between runs, or time it in that state with load=sustained."
-)
 
 
 class Image(Protocol):
@@ -40,7 +36,7 @@ class CardState:
 
     sm_clock_mhz: int | None
     memory_clock_mhz: int | None
-    warnings: tuple[str, ...]
+    warnings: tuple[Finding, ...]
 
 
 class Replay(Protocol):
@@ -106,7 +102,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class LoadWindow:
     """A window in which one replay ran again and again."""
 
     # For each replay, with its share of the events around so many.
@@ -137,7 +133,7 @@ class Stopwatch(Hashable, Protocol):
         replay_us: float,
         settle_s: float,
         window_s: float,
-    ) -> Stretch:
+    ) -> LoadWindow:
         """Runs the replay without a rest, and reads the window that follows the settling."""
 
     def graph(self, launches: Sequence[Action]) -> Replay | None:

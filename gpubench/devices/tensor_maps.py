@@ -6,6 +6,7 @@ from gpubench.case import TensorMap
 from gpubench.devices.arrays import Array
 from gpubench.devices.limits import require_hopper
 from gpubench.errors import Failure
+from gpubench.findings.limits import BadTensorMap, UnalignedTensorRows
 from gpubench.model import DeviceInfo, Status
 
 SIZE_BYTES = 128
@@ -15,18 +16,15 @@ _MOST_AXES, _LONGEST_SIDE, _UNIT_BYTES = 5, 256, 16
 def check_map(wanted: TensorMap, array: Array, device: DeviceInfo) -> None:
     """The driver would refuse the same, with no word of why."""
     require_hopper("a TensorMap", device)
-    if fault := _fault(wanted, array):
-        raise Failure(Status.INVALID, f"TensorMap('{wanted.name}', {wanted.box}): {fault}")
+    if rule := _broken_rule(wanted, array):
+        raise Failure(Status.INVALID, BadTensorMap(wanted.name, wanted.box, rule))
     row_bytes = array.shape[-1] * array.itemsize
     if not array.size or (array.ndim > 1 and row_bytes % _UNIT_BYTES):
-        raise Failure(
-            Status.SKIPPED,
-            f"a TensorMap needs rows of a multiple of {_UNIT_BYTES} bytes, and {wanted.name} is "
-            f"{array.dtype} {array.shape}. Pad it in prepare, or use another size.",
-        )
+        finding = UnalignedTensorRows(wanted.name, str(array.dtype), array.shape)
+        raise Failure(Status.SKIPPED, finding)
 
 
-def _fault(wanted: TensorMap, array: Array) -> str:
+def _broken_rule(wanted: TensorMap, array: Array) -> str:
     box = wanted.sides
     if array.ndim > _MOST_AXES or array.itemsize not in (1, 2, 4, 8):
         return f"give an array of at most {_MOST_AXES} axes, with elements of 1, 2, 4 or 8 bytes."

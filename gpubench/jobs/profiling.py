@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from gpubench.compile import toolkit
 from gpubench.devices.cuda import profiler
+from gpubench.findings.nvidia_tools import ProfilerMissing
 from gpubench.jobs.builds import Builds
 from gpubench.jobs.lines import source_lines
 from gpubench.jobs.problem import Problem
@@ -69,7 +70,7 @@ class Profiling:
         """Each row's profile, or why it has none."""
         spots = [(problem, at) for problem, positions in wanted.items() for at in positions]
         if not (spots and (program := toolkit.program("ncu"))):
-            return dict.fromkeys(spots, profiler.MISSING)
+            return dict.fromkeys(spots, str(ProfilerMissing()))
         marks = {spot: mark for mark, spot in enumerate(spots)}
         batches = (
             replace(self._builds.batch(it, rows)[0], marks={at: marks[it, at] for at in rows})
@@ -80,7 +81,7 @@ class Profiling:
             outcomes, error = watch(self._card, command, Path(logs), batches)
             written = texts(Path(logs))
         counted = {mark: it for text in written for mark, it in profiler.profiles(text).items()}
-        said = profiler.complaint("".join(written))
+        said = str(profiler.complaint("".join(written)) or "")
 
         def found(problem: Problem, at: int) -> profiler.Profile | str:
             outcome, profile = outcomes.get((problem.key, at)), counted.get(marks[problem, at])

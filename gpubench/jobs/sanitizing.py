@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 
 from gpubench.compile import toolkit
 from gpubench.devices.cuda import sanitizer
-from gpubench.findings.finding import as_findings
+from gpubench.findings.finding import Finding, as_findings
+from gpubench.findings.nvidia_tools import SanitizerFault, SanitizerMissing
 from gpubench.jobs.builds import Builds
 from gpubench.jobs.problem import Problem
 from gpubench.jobs.watching import Place, texts, watch, why_stopped
@@ -55,13 +56,13 @@ class Sanitizing:
     def _sanitize(self, logs: Path) -> None:
         program = toolkit.program("compute-sanitizer")
         if program is None:
-            return self._warn_all(sanitizer.MISSING)
+            return self._warn_all(SanitizerMissing())
         for tool in sanitizer.TOOLS:
             command = partial(sanitizer.command, program, tool)
             batches = map(self._batch, self._problems)
             outcomes, error = watch(self._card, command, logs / tool, batches)
             for (key, row), outcome in outcomes.items():
-                if outcome.message.startswith(sanitizer.PREFIX):
+                if any(isinstance(cause, SanitizerFault) for cause in outcome.causes):
                     self._failures[key][row] = outcome
             gave_up = sanitizer.complaint("".join(texts(logs / tool)), lasting=True)
             if not self._sanitized and (gave_up or (error and not outcomes)):
@@ -75,6 +76,6 @@ class Sanitizing:
         whole, _ = self._builds.batch(problem, range(len(problem)))
         return replace(whole.without(self._failures[problem.key]), guard_bytes=0)
 
-    def _warn_all(self, why: str) -> None:
+    def _warn_all(self, why: Finding | str) -> None:
         for place in self._places:
             self._warnings[place].append(f"Not sanitized: {why}")

@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from gpubench.devices.protocol import CardState, Stopwatch, Stretch
+from gpubench.devices.protocol import CardState, LoadWindow, Stopwatch
+from gpubench.findings.timing import BurstsOnly, LoadTooLight, NoEnergyCounter, NotColdUnderLoad
 from gpubench.model import Activity
-from gpubench.timing.timer import Measurement
+from gpubench.timing.measurement import Measurement
 
 # The clock follows a change of work within the first. The second holds seven steps of the meter.
 SETTLE_S, WINDOW_S = 0.3, 0.7
@@ -17,32 +18,18 @@ _HEAT_S = 0.4
 _FEWEST_STEPS = 3
 _BUSY_SHARE = 0.9
 
-NO_METER = "No power or energy: this card has no energy counter, or its launches are too long."
-NOT_LOADED = (
-    "Timed in bursts only, so it is not compared with rows under load: no CUDA graph can hold it, "
-    "and the host cannot keep the card busy with it."
-)
-NOT_COLD = (
-    "The cache is not cold under load: nothing is flushed, and this row's data fits in L2. "
-    "Use a larger size, or timing=hot."
-)
-RESTED = (
-    "Energy was not measured, and the load may be too light: over 10% of the time went to "
-    "restoring data or flushing L2 between launches."
-)
-
 
 def sustainable(rows: Mapping[int, Measurement], cold_bytes: int) -> dict[int, Measurement]:
     """Those that can keep the card busy. Data of under `cold_bytes` is not cold then."""
     fit = {}
     for row, each in rows.items():
         if each.workload.own_clock or (not each.captured and 2 * each.host_us > each.time_us):
-            each.warnings.add(NOT_LOADED)
-        elif not each.objection:
+            each.warnings.add(BurstsOnly())
+        elif not each.failure:
             fit[row] = each
             size_bytes = each.launches * sum(it.size_bytes for it in each.workload.buffers)
             if size_bytes < cold_bytes and not each.isolated:
-                each.warnings.add(NOT_COLD)
+                each.warnings.add(NotColdUnderLoad())
     return fit
 
 
@@ -54,7 +41,7 @@ def sustain(
 ) -> list[CardState]:
     """Replaces each row's samples, with one for each window. Returns the card's state in each."""
 
-    def run(row: int, settle_s: float, window_s: float) -> Stretch:
+    def run(row: int, settle_s: float, window_s: float) -> LoadWindow:
         each = rows[row]
         announce(Activity("timing under load", row, allowance_s=settle_s + window_s))
         each.workload.restore(each.copies)
@@ -73,9 +60,9 @@ def sustain(
             each.samples.append((turn, turn, position, stretch.elapsed_us, time_us, 0))
             states.append(stretch.state)
             if stretch.busy_share < _BUSY_SHARE:
-                each.warnings.add(RESTED)
+                each.warnings.add(LoadTooLight())
             elif len(stretch.energy_steps) < _FEWEST_STEPS:
-                each.warnings.add(NO_METER)
+                each.warnings.add(NoEnergyCounter())
             else:
                 seconds, energy_mj = (np.array(stretch.energy_steps) - stretch.energy_steps[0]).T
                 each.powers_w.append(float(np.polyfit(seconds, energy_mj, 1)[0]) / 1e3)

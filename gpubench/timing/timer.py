@@ -2,113 +2,43 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
 from gpubench.devices.protocol import CardState, Device, Eager, Replay, Sample
-from gpubench.errors import InputError
-from gpubench.model import Activity, CacheMode, copies_at
+from gpubench.errors import Failure
+from gpubench.findings.timing import (
+    BadClockReading,
+    CaptureStoppedWorking,
+    IncludesCpuTime,
+    NoWork,
+    OutgrowsL2,
+    SamplesTooQuick,
+    ShortSamples,
+    TimedAlone,
+)
+from gpubench.model import Activity, CacheMode, Status
 from gpubench.timing import schedule
-from gpubench.timing.alone import TRIES, Alone
-from gpubench.timing.overhead import Overhead, delay_us, measure_overhead, measure_tick_us
+from gpubench.timing.measurement import SHORTEST_US, Measurement
+from gpubench.timing.overhead import delay_us, measure_overhead, measure_tick_us
+from gpubench.timing.second_measurement import TRIES, SecondMeasurement
 from gpubench.timing.statistics import repetition_logs
 from gpubench.timing.workload import Buffer, Workload
 
 COPIES_CAP_BYTES = 4 << 30
-# Subtracting the events' cost from a sample that is all noise must not give a negative time.
-_SHORTEST_US = 1e-3
 _HOST_PROBE_US = 500
 # The most time that a row's set-ups may take, for it to move to yet another place.
 _MOVING_S = 0.5
-# The saved column `block` numbers the repetitions.
-_SAMPLE_COLUMNS = ("block", "round", "position", "elapsed_us", "time_us", "step_us")
-
-TIMED_ALONE = (
-    "Timed one launch at a time, which is less precise, because each launch speeds up the next. "
-    "The variant reads its own output, or data outside its arguments, such as a shared table. "
-    "Pass that data as an input."
-)
-NO_WORK = (
-    "it queues no work on this card. Look for arrays that are on the CPU or on another card, a "
-    "result that is cached or computed lazily, or a function that returns a view."
-)
-HOST_BOUND = (
-    "This time includes CPU time, because the GPU waited for the host. The timed function "
-    "synchronises, or launches very slowly. Move waits and device-to-host copies out of it."
-)
-OUTGROWS_L2 = (
-    "The cache is not really hot: the data is larger than L2. Use a smaller size, or timing=cold."
-)
-SHORT_SAMPLES = (
-    "This time is less precise: too few copies of the data fit in memory, so samples are short. "
-    "Use smaller arrays, or fewer variants with their own layout from prepare."
-)
-
-
-@dataclass
-class Measurement:
-    """A workload, how it is sampled, and what its samples gave."""
-
-    workload: Workload
-    launches: int = 1
-    captured: bool = True
-    # Whether it gets one launch a sample because more would give a false time.
-    isolated: bool = False
-    overhead: Overhead = field(default_factory=Overhead)
-    # The second measurement. For another API's clock, a first sample.
-    alone_us: float = 0
-    host_us: float = 0
-    # Why it has no time, if the second measurement contradicts the samples.
-    objection: str = ""
-    warnings: set[str] = field(default_factory=set)
-    samples: list[tuple[Any, ...]] = field(default_factory=list)
-    # One for each place at which it has run, and the place of the current repetition.
-    replays: list[Replay] = field(default_factory=list)
-    place: int = 0
-    set_up_s: float = 0
-    # Whether its replay is new, and must run once untimed.
-    is_new: bool = False
-    # Once its samples are those under load: the time that it had before, and its power in each.
-    burst_us: float | None = None
-    powers_w: list[float] = field(default_factory=list)
-
-    @property
-    def replay(self) -> Replay:
-        return self.replays[self.place]
-
-    @property
-    def copies(self) -> range:
-        return copies_at(self.place, self.launches)
-
-    @property
-    def method(self) -> str:
-        if self.workload.own_clock:
-            return ""
-        return "alone" if self.isolated else "graph" if self.captured else "eager"
-
-    @property
-    def time_us(self) -> float:
-        return float(np.exp(np.mean(repetition_logs(self.columns()))))
-
-    def launch_us(self, elapsed_us: float, share: float = 1) -> float:
-        """`share` is the part of the events' cost that this replay bears."""
-        return max((elapsed_us - share * self.overhead.bracket_us) / self.launches, _SHORTEST_US)
-
-    def columns(self) -> dict[str, np.ndarray]:
-        values = map(np.array, zip(*self.samples, strict=True))
-        metered = len(self.powers_w) == len(self.samples)
-        power = {"power_w": np.array(self.powers_w)} if metered else {}
-        return dict(zip(_SAMPLE_COLUMNS, values, strict=True)) | power
 
 
 @dataclass
 class Timer:
     device: Device
     cache: CacheMode
+    second_measurement: SecondMeasurement
     margin: float
     # The most time for each workload beyond its first repetitions.
     budget_s: float
@@ -123,7 +53,6 @@ class Timer:
     def __post_init__(self) -> None:
         assert self.device.stopwatch
         self._watch = self.device.stopwatch
-        self._alone = Alone(self.device, self.cache)
         self._tick_us = measure_tick_us(self._watch)
         self._all: dict[int, Measurement] = {}
         self.card_states: list[CardState] = []
@@ -141,12 +70,12 @@ class Timer:
         while not self._allot_copies(cap_bytes):
             cap_bytes = self.copies_bytes // 4
         for row, each in self._all.items():
-            may_share = each.workload.stateful or self.cache == "hot"
+            may_share = each.workload.may_keep_state or self.cache == "hot"
             if each.launches > 1 and may_share and not each.workload.own_clock:
                 self.announce(Activity("setting up", row, allowance_s=None))
                 each.workload.action_on(1)
                 self.announce(Activity("timing", row))
-                if self._alone.helps_the_next(each.workload):
+                if self.second_measurement.helps_the_next(each.workload):
                     self._isolate(each)
         self._sample(references)
         # A list, so that every row is asked.
@@ -158,7 +87,7 @@ class Timer:
 
     def _isolate(self, each: Measurement) -> None:
         each.launches, each.isolated, each.replays = 1, True, []
-        each.warnings = each.warnings - {SHORT_SAMPLES} | {TIMED_ALONE}
+        each.warnings = each.warnings - {ShortSamples()} | {TimedAlone()}
 
     def _confirmed(self, row: int) -> bool:
         """Holds the samples against the second measurement. False if they must be taken again."""
@@ -166,28 +95,26 @@ class Timer:
         if each.workload.own_clock:
             return True
         if not each.replay.steps:
-            each.objection = NO_WORK
+            each.failure = Failure(Status.INVALID, NoWork())
             return True
         self.announce(Activity("timing", row))
         kernels = each.replay.steps // each.launches
         time_us = each.time_us
         for _ in range(TRIES):
-            if not self._alone.contradicts(each.alone_us, time_us, kernels):
+            if not self.second_measurement.contradicts(each.alone_us, time_us, kernels):
                 return True
             # Side by side and on the same copies, since the card's speed and the place both count.
-            each.alone_us = fmean(self._alone.time_us(each.workload, copy) for copy in each.copies)
+            each.alone_us = fmean(
+                self.second_measurement.time_us(each.workload, copy) for copy in each.copies
+            )
             time_us = each.launch_us(min(self._time_us([each] * 3)))
         # The host's delays are in both figures then, and vary too much to compare.
-        if self._alone.waits_for_host(each.workload):
+        if self.second_measurement.waits_for_host(each.workload):
             return True
         if each.launches > 1:
             self._isolate(each)
             return False
-        each.objection = (
-            f"its samples read {time_us:.3g} µs, but one launch on its own takes "
-            f"{each.alone_us:.3g} µs. Look for work that runs on another stream, or that the host "
-            "decides on anew at each launch, which a CUDA graph does not repeat."
-        )
+        each.failure = self.second_measurement.suspicion(SamplesTooQuick(time_us, each.alone_us))
         return True
 
     def _move(self, row: int, repetition: int) -> None:
@@ -233,7 +160,7 @@ class Timer:
         graph = self._watch.graph(eager.actions) if each.captured else None
         if each.replays:
             if each.captured and not graph:
-                raise InputError("CUDA could capture it in a graph at first, and later could not.")
+                raise Failure(Status.INVALID, CaptureStoppedWorking())
             return graph or eager
         if graph and workload.runs_host_code:
             # A capture leaves out, without a word, work that the host waits for on another stream.
@@ -250,9 +177,10 @@ class Timer:
             each.replays = [Eager([each.workload.action_on(0)])]
             each.alone_us, each.replays = min(self._time_us([each, each])), []
         else:
-            each.alone_us = max(self._alone.time_us(each.workload), _SHORTEST_US)
+            each.alone_us = max(self.second_measurement.time_us(each.workload), SHORTEST_US)
             each.captured = not (
-                each.workload.returns_outputs and self._alone.waits_for_host(each.workload)
+                each.workload.returns_outputs
+                and self.second_measurement.waits_for_host(each.workload)
             )
         action = each.workload.action_on(0)
         queued_s = []
@@ -313,9 +241,9 @@ class Timer:
             own_clock = each.workload.own_clock
             each.launches = min(count, schedule.MOST_EAGER_LAUNCHES) if own_clock else count
             if count * each.alone_us < schedule.SAMPLE_US / 20:
-                each.warnings.add(SHORT_SAMPLES)
+                each.warnings.add(ShortSamples())
             if hot and sum(buffer.size_bytes for buffer in each.workload.buffers) > l2_bytes:
-                each.warnings.add(OUTGROWS_L2)
+                each.warnings.add(OutgrowsL2())
         return True
 
     def _sample(self, references: Mapping[int, Sequence[int]]) -> None:
@@ -368,7 +296,7 @@ class Timer:
         )
         for each, waited in zip(ours, waited_for_host, strict=True):
             if waited:
-                each.warnings.add(HOST_BOUND)
+                each.warnings.add(IncludesCpuTime())
         own = iter(times_us)
         return [self._own_clock_us(e) if e.workload.own_clock else next(own) for e in order]
 
@@ -398,5 +326,5 @@ class Timer:
         self.device.synchronize()
         elapsed_us = clock(each.replay.run)
         if not 0 < elapsed_us < np.inf:
-            raise InputError(f"clock() returned {elapsed_us}. It must return microseconds.")
+            raise Failure(Status.INVALID, BadClockReading(elapsed_us))
         return elapsed_us

@@ -56,10 +56,10 @@ class Workload(Protocol):
         """What one launch is known to write."""
 
     @property
-    def stateful(self) -> bool:
+    def may_keep_state(self) -> bool:
         """Whether it can reach memory beyond its buffers."""
 
-    def copies_seem_apart(self) -> bool:
+    def copies_share_no_memory(self) -> bool:
         """Whether launches on the first two copies were seen to be given no memory in common."""
 
     def action_on(self, copy: int) -> Action:

@@ -103,14 +103,14 @@ class BoundVariant(ABC):
         return max(self.returned_bytes, sum(slot.size_bytes for slot in outputs))
 
     @property
-    def stateful(self) -> bool:
+    def may_keep_state(self) -> bool:
         return self.runs_host_code or self.has_variables
 
     @property
     def has_variables(self) -> bool:
         return any(kernel.variables for kernel, _ in self.launched.values())
 
-    def copies_seem_apart(self) -> bool:
+    def copies_share_no_memory(self) -> bool:
         return False
 
     def _enter(self) -> None:

@@ -136,7 +136,7 @@ class BoundFunction(BoundVariant):
             layout = replace(layout, kind="torch")
         return foreign.as_made(self.device, values.get(name + STRIDED, values[name]), layout)
 
-    def copies_seem_apart(self) -> bool:
+    def copies_share_no_memory(self) -> bool:
         has_inputs = any(slot.first is not None for slot in self.arguments.arrays().values())
         return has_inputs and not holds_arrays([self.function, self.arguments.scalars])
 

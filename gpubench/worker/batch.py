@@ -3,20 +3,23 @@
 import gc
 import zlib
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from statistics import median_low
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from gpubench.check.dataset import Dataset
-from gpubench.devices.protocol import POWER_LIMIT, Device, Profiler
+from gpubench.devices.protocol import Device, Profiler
 from gpubench.errors import Failure, Skip
+from gpubench.findings.card import PowerLimit
 from gpubench.findings.finding import Finding, as_findings
+from gpubench.findings.timing import OutgrowsL2
 from gpubench.model import Activity, Build, Kernel, Point, Row, Status, label
-from gpubench.timing.alone import TRIES, Alone, Suspicion
+from gpubench.timing.measurement import Measurement
+from gpubench.timing.second_measurement import SecondMeasurement
 from gpubench.timing.sustained import sustain, sustainable
-from gpubench.timing.timer import NO_WORK, OUTGROWS_L2, Measurement, Timer
+from gpubench.timing.timer import Timer
 from gpubench.usercode import describe
 from gpubench.variants.bound import BindContext, BoundVariant
 from gpubench.variants.variant import Compiled, Configuration
@@ -121,8 +124,12 @@ class BatchRun:
             self._other = self._dataset((*self._seed, self._draws))
         return self._other
 
-    def _refuse_memory(self, row: int, alone: Alone) -> None:
-        """Raises `Suspicion` if the row seems to remember its answer from an earlier launch."""
+    @cached_property
+    def _second_measurement(self) -> SecondMeasurement:
+        return SecondMeasurement(self._device, self._columns["timing"])
+
+    def _refuse_memory(self, row: int) -> None:
+        """Raises `Failure` if the row seems to remember its answer from an earlier launch."""
 
         def set_up() -> BoundVariant:
             self._announce(Activity("making the case", row, allowance_s=None))
@@ -135,12 +142,10 @@ class BatchRun:
                 self._other = None
                 return self._bind(row, self._data)
 
-        for _ in range(TRIES):
-            if not (objection := alone.remembered(self._bound[row], set_up)):
-                return
-            # Whatever it remembers, it now knows this data too.
+        def drop_data() -> None:
             self._other = None
-        raise Suspicion(objection)
+
+        self._second_measurement.refuse_kept_answer(self._bound[row], set_up, drop_data)
 
     def _make_data(self) -> None:
         self._data = self.data = self.data or self._dataset(self._seed)
@@ -185,18 +190,17 @@ class BatchRun:
         bound = self._bind(row, self._data)
         self._cautions[row] = bound.judge.warnings
         watched = self._timed and bound.runs_host_code and not bound.own_clock
-        alone = Alone(self._device, self._columns["timing"]) if watched else None
         try:
             bound.prove()
         except Failure as failure:
             # An escape may be why it is wrong, and says more.
-            if alone and failure.status is Status.WRONG:
-                alone.refuse_escapes(bound)
+            if watched and failure.status is Status.WRONG:
+                self._second_measurement.refuse_untimed_work(bound)
             raise
-        if alone:
-            alone.refuse_escapes(bound)
+        if watched:
+            self._second_measurement.refuse_untimed_work(bound)
             if self._batch.phase == "sweep":
-                self._refuse_memory(row, alone)
+                self._refuse_memory(row)
         # What an earlier launch left behind may be right for the same inputs, and only for those.
         if bound.has_variables:
             self._announce(Activity("making the case", row, allowance_s=None))
@@ -225,6 +229,7 @@ class BatchRun:
         timer = Timer(
             self._device,
             self._columns["timing"],
+            self._second_measurement,
             settings.margin,
             settings.budget_s,
             np.random.default_rng([*self._seed, *rows]),
@@ -249,8 +254,8 @@ class BatchRun:
         self._facts = {"clocks": clocks, "copy_gb_per_s": watch.copy_gb_per_s()}
         disturbances = {warning for state in states for warning in state.warnings}
         # A case that pins the mode knows that its data outgrows the cache.
-        expected = {OUTGROWS_L2} if self._data.case.cache else set()
-        expected |= {POWER_LIMIT, SLOWS_UNDER_LOAD} if settings.load == "sustained" else set()
+        expected: set[Finding | str] = {OutgrowsL2()} if self._data.case.cache else set()
+        expected |= {PowerLimit(), SLOWS_UNDER_LOAD} if settings.load == "sustained" else set()
         shared = {
             "timer": "graph" if all(each.captured for each in measured.values()) else "events",
             "copies_bytes": timer.copies_bytes,
@@ -260,12 +265,11 @@ class BatchRun:
         def conclude(row: int) -> None:
             self._announce(Activity("timing", row))
             each, bound = measured[row], self._bound[row]
-            if each.objection == NO_WORK:
-                raise Failure(Status.INVALID, NO_WORK)
-            if each.objection:
-                raise Suspicion(each.objection)
+            if each.failure:
+                raise each.failure
             columns, remarks = described(bound, each, watch)
-            warnings = sorted({*disturbances, *each.warnings, *remarks} - expected, key=str)
+            found: set[Finding | str] = {*disturbances, *each.warnings, *remarks}
+            warnings = sorted(found - expected, key=str)
             self._conclude(row, Status.OK, (), warnings, each.columns(), **shared | columns)
 
         for row in measured:
@@ -311,10 +315,6 @@ class BatchRun:
             self._device.synchronize()
         except Failure as crash:
             return crash
-        if isinstance(error, Suspicion) and (watch := self._device.stopwatch):
-            doubts = set(watch.card_state().warnings) - {POWER_LIMIT}
-            if doubts:
-                return error.adding("Or the card is the cause.", *sorted(doubts, key=str))
         if isinstance(error, Failure):
             return error
         if isinstance(error, Skip):

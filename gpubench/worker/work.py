@@ -9,7 +9,7 @@ from math import inf
 from gpubench.devices.limits import occupancy
 from gpubench.devices.protocol import Stopwatch
 from gpubench.model import DeviceInfo, Kernel, ObservedKernel, Row
-from gpubench.timing.timer import Measurement
+from gpubench.timing.measurement import Measurement
 from gpubench.variants.bound import BoundVariant
 
 SLOWS_UNDER_LOAD = (

@@ -16,11 +16,11 @@ from gpubench import InputError
 from gpubench.check.guards import GuardedArray
 from gpubench.cli import main
 from gpubench.compile.kernel import compile_kernel
-from gpubench.devices.cuda.monitor import SHARED
 from gpubench.devices.protocol import CardState
 from gpubench.errors import Failure
+from gpubench.findings.card import OtherProcess
 from gpubench.model import Build, Status
-from gpubench.timing.alone import Alone
+from gpubench.timing.second_measurement import SecondMeasurement
 from gpubench.variants.python import holds_arrays
 
 pytestmark = pytest.mark.usefixtures("scripted_clock", "blank_plots")
@@ -208,7 +208,9 @@ def test_hot_samples_return_no_more_than_l2_holds():
 
 def test_only_a_function_that_holds_no_array_may_gain_from_warm_code(monkeypatch):
     apart = []
-    monkeypatch.setattr(Alone, "helps_the_next", lambda _, it: apart.append(it.copies_seem_apart()))
+    monkeypatch.setattr(
+        SecondMeasurement, "helps_the_next", lambda _, it: apart.append(it.copies_share_no_memory())
+    )
     double, held = costing(5), {"table": X}
     rows_for([double, lambda x: double(x) + 0 * X, lambda x: double(held["table"])])
     assert apart == [True, False, False]
@@ -237,11 +239,13 @@ def test_triton_kernels_bring_their_machine_code(monkeypatch, tmp_path):
 
 
 def test_a_contradiction_on_a_disturbed_card_may_be_the_cards_fault(monkeypatch):
-    monkeypatch.setattr(Alone, "contradicts", lambda *_: True)
+    monkeypatch.setattr(SecondMeasurement, "contradicts", lambda *_: True)
     assert rows_for(costing(40)).message["double"].endswith("does not repeat.")
-    shared = CardState(None, None, (SHARED,))
+    shared = CardState(None, None, (OtherProcess(),))
     monkeypatch.setattr(scripted.Stopwatch, "card_state", lambda _: shared)
-    assert rows_for(costing(40)).message["double"].endswith(f"the card is the cause. {SHARED}")
+    assert (
+        rows_for(costing(40)).message["double"].endswith(f"the card is the cause. {OtherProcess()}")
+    )
 
 
 def test_a_lone_launch_finds_l2_as_dirty_as_a_series_would_leave_it(monkeypatch):
@@ -255,7 +259,7 @@ def test_a_lone_launch_finds_l2_as_dirty_as_a_series_would_leave_it(monkeypatch)
     x = np.ones(scripted.card().info.l2_bytes // 8, np.uint8)
     rows_for(lambda: costing(40)(x), ())
     assert set(shares) == {0}
-    monkeypatch.setattr(Alone, "helps_the_next", lambda *_: True)
+    monkeypatch.setattr(SecondMeasurement, "helps_the_next", lambda *_: True)
     assert rows_for(lambda: costing(40)(x), ()).method["lambda"] == "alone"
     assert set(shares) == {0, 1 / 3}
 

@@ -229,7 +229,7 @@ def test_a_grid_syncs_beyond_four_sms_up_to_a_stated_limit(run):
     body = "atomicAdd(y, 1); cooperative_groups::this_grid().sync(); y[1] = y[0];"
     assert run(body, before, blocks=200, attempt=1)[1] == 200 * 64
     failure = failure_of(run, body, before, blocks=1025)
-    assert (failure.status, failure.message[-12:]) == ("skipped", "allows 1,024")
+    assert (failure.status, failure.causes[0].allowed) == ("skipped", 1024)
 
 
 def test_printf_prints(run, capfd):

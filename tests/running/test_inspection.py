@@ -131,10 +131,9 @@ def test_forbidden_counters_are_a_warning_with_the_remedy(inspected):
 
 def test_the_profilers_note_about_clocks_is_no_complaint():
     note = "==WARNING== Note: Running with unmodified GPU clocks.\n"
-    assert profiler.complaint(note) == ""
-    assert "said 'No kernels were profiled.'" in profiler.complaint(
-        note + "==WARNING== No kernels were profiled.\n"
-    )
+    assert profiler.complaint(note) is None
+    warning = "==WARNING== No kernels were profiled.\n"
+    assert profiler.complaint(note + warning).said == "No kernels were profiled."
 
 
 def test_a_german_locale_and_a_chip_without_dram_counters_lose_only_those(inspected, monkeypatch):

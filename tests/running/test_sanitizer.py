@@ -2,7 +2,8 @@
 
 import pytest
 
-from gpubench.devices.cuda.sanitizer import complaint, first_finding
+from gpubench.devices.cuda.sanitizer import complaint, first_fault
+from gpubench.findings.nvidia_tools import SanitizerFault
 
 
 def log(*lines):
@@ -17,18 +18,17 @@ def race(severity):
     )
 
 
-def test_the_first_finding_comes_on_one_line_with_a_count_of_the_rest():
-    assert first_finding(log(*race("Error"), *race("Error"), *race("Warning"))) == (
-        "compute-sanitizer: Error: Race reported between Write access at sum(int *)+0x120; "
-        "and Read access at sum(int *)+0x130 [64 hazards] (and 2 more)"
+def test_the_first_fault_comes_on_one_line_with_a_count_of_the_rest():
+    assert first_fault(log(*race("Error"), *race("Error"), *race("Warning"))) == SanitizerFault(
+        "Error: Race reported between Write access at sum(int *)+0x120; "
+        "and Read access at sum(int *)+0x130 [64 hazards]",
+        others=2,
     )
 
 
 @pytest.mark.parametrize("severity", ["Warning", "WARNING"])
 def test_a_race_within_a_warp_is_a_finding_with_its_remedy(severity):
-    finding = first_finding(log(*race(severity)))
-    assert "Race reported" in finding
-    assert finding.endswith("add __syncwarp().")
+    assert first_fault(log(*race(severity))).is_race_in_warp
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_race_within_a_warp_is_a_finding_with_its_remedy(severity):
     ],
 )
 def test_what_has_a_place_in_the_code_is_a_finding(lines):
-    assert first_finding(log(*lines)).startswith(f"compute-sanitizer: {lines[0]}")
+    assert first_fault(log(*lines)).report.startswith(lines[0])
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,6 @@ def test_what_has_a_place_in_the_code_is_a_finding(lines):
 )
 def test_what_the_tool_says_of_itself_is_a_complaint_and_no_finding(said, lasting):
     text = log(said, "RACECHECK SUMMARY: 0 hazards displayed")
-    assert first_finding(text) == ""
-    assert said in complaint(text)
-    assert (said in complaint(text, lasting=True)) == lasting
+    assert first_fault(text) is None
+    assert complaint(text).said == said
+    assert bool(complaint(text, lasting=True)) == lasting

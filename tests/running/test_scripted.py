@@ -85,7 +85,7 @@ def test_a_time_that_a_lone_launch_contradicts_is_withheld(timed):
 
 def test_a_disturbance_warns_the_rows_that_it_touched(timed):
     rows = timed("{n: [8, 19, 9]}", plain=(10, 99), odd=("n", 99)).results
-    assert rows.warning.tolist() == ["", "", "throttled", "throttled", "", ""]
+    assert (rows.warning != "").tolist() == [False, False, True, True, False, False]
 
 
 def test_small_points_get_rows_only_where_they_fail(timed):

@@ -8,6 +8,7 @@ from scripted import BRACKET_US, FLOOR_US, Stopwatch, Work
 
 from gpubench.jobs.batches import Finals, batches
 from gpubench.timing.overhead import measure_overhead, measure_tick_us
+from gpubench.timing.second_measurement import SecondMeasurement
 from gpubench.timing.statistics import interval, paired, repetition_logs, verdict
 from gpubench.timing.timer import Timer
 
@@ -31,14 +32,14 @@ def timed(watch, costs_us, budget_s=60):
             returns_outputs=False,
             returned_bytes=0,
             written_bytes=0,
-            stateful=False,
+            may_keep_state=False,
             buffers=[],
             own_clock=None,
         )
         for row, cost_us in enumerate(costs_us)
     }
     watch.samples_taken = 0
-    timer = Timer(device, "cold", MARGIN, budget_s, watch.rng)
+    timer = Timer(device, "cold", SecondMeasurement(device, "cold"), MARGIN, budget_s, watch.rng)
     found = timer.measure(workloads, dict.fromkeys(workloads, (0,)))
     return [repetition_logs(each.columns()) for each in found.values()]
 

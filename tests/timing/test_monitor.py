@@ -5,6 +5,13 @@ import pynvml
 import pytest
 
 from gpubench.devices.cuda.monitor import Monitor
+from gpubench.findings.card import (
+    GraphicsProgram,
+    HardwareSlowdown,
+    OtherProcess,
+    PowerLimit,
+    TooHot,
+)
 
 
 def card_state(monkeypatch, reasons, processes, drawing=()):
@@ -27,21 +34,16 @@ def card_state(monkeypatch, reasons, processes, drawing=()):
 
 
 @pytest.mark.parametrize(
-    ("reasons", "processes", "cause", "remedy"),
+    ("reasons", "processes", "warning"),
     [
-        (pynvml.nvmlClocksEventReasonSwPowerCap, [-1], "power limit", "Let it rest"),
-        (pynvml.nvmlClocksEventReasonHwThermalSlowdown, [-1], "too hot", "airflow"),
-        (pynvml.nvmlClocksEventReasonHwPowerBrakeSlowdown, [-1], "protection", "power supply"),
-        (0, [-1, -2], "another process", "CUDA_VISIBLE_DEVICES"),
+        (pynvml.nvmlClocksEventReasonSwPowerCap, [-1], PowerLimit()),
+        (pynvml.nvmlClocksEventReasonHwThermalSlowdown, [-1], TooHot()),
+        (pynvml.nvmlClocksEventReasonHwPowerBrakeSlowdown, [-1], HardwareSlowdown()),
+        (0, [-1, -2], OtherProcess()),
     ],
 )
-def test_a_disturbance_gives_symptom_cause_and_remedy(
-    monkeypatch, reasons, processes, cause, remedy
-):
-    (warning,) = card_state(monkeypatch, reasons, processes).warnings
-    assert warning.startswith("Times may be too long")
-    assert cause in warning
-    assert remedy in warning
+def test_a_disturbance_is_named(monkeypatch, reasons, processes, warning):
+    assert card_state(monkeypatch, reasons, processes).warnings == (warning,)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,6 @@ def test_a_quiet_or_silent_card_gives_no_warning(monkeypatch, reasons, processes
 
 def test_a_graphics_program_draws_a_warning_unless_it_is_the_worker(monkeypatch):
     (warning,) = card_state(monkeypatch, 0, [-1], drawing=[-2]).warnings
-    assert "a graphics program" in warning
+    assert warning == GraphicsProgram()
     assert card_state(monkeypatch, 0, [-1], drawing=[-1]).warnings == ()
     assert card_state(monkeypatch, 0, None, drawing=[os.getpid()]).warnings == ()

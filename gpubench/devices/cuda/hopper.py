@@ -13,6 +13,7 @@ from gpubench.devices.cuda.driver import DriverError, checked
 from gpubench.devices.protocol import Action
 from gpubench.devices.tensor_maps import SIZE_BYTES
 from gpubench.errors import Failure
+from gpubench.findings.limits import NoRoomForCluster
 from gpubench.model import Dim3, Launch, Status
 
 _PORTABLE_BLOCKS = 8
@@ -63,11 +64,7 @@ def cluster_launcher(
             raise
         fitting = 0
     if not fitting:
-        raise Failure(
-            Status.SKIPPED,
-            f"this card has no room for a cluster of {prod(cluster)} such blocks. "
-            "Use a smaller cluster, or less shared memory.",
-        )
+        raise Failure(Status.SKIPPED, NoRoomForCluster(prod(cluster)))
     values = [np.frombuffer(argument, np.uint8) for argument in arguments]
     pointers = np.array([value.ctypes.data for value in values], np.uintp)
 

@@ -8,7 +8,7 @@ from statistics import fmean
 import cupy
 
 from gpubench.devices.cuda.monitor import Monitor
-from gpubench.devices.protocol import Action, Replay, Stretch
+from gpubench.devices.protocol import Action, LoadWindow, Replay
 
 # Events are this far apart, unless something untimed comes between the replays.
 _READING_US = 5000
@@ -24,7 +24,7 @@ def loop(
     replay_us: float,
     settle_s: float,
     window_s: float,
-) -> Stretch:
+) -> LoadWindow:
     repeats = 1 if between else max(1, round(_READING_US / replay_us))
     ahead = min(_MOST_AHEAD, max(2, round(_AHEAD_US / (repeats * replay_us))))
     queued: deque[tuple[cupy.cuda.Event, cupy.cuda.Event]] = deque()
@@ -49,4 +49,4 @@ def loop(
     stream.synchronize()
     readings_ms = [cupy.cuda.get_elapsed_time(*pair) for pair in counted]
     busy_share = sum(readings_ms) / cupy.cuda.get_elapsed_time(counted[0][0], counted[-1][1])
-    return Stretch(fmean(readings_ms) * 1e3 / repeats, repeats, busy_share, *metered.result())
+    return LoadWindow(fmean(readings_ms) * 1e3 / repeats, repeats, busy_share, *metered.result())

@@ -8,27 +8,27 @@ from typing import Any
 
 import pynvml
 
-from gpubench.devices.protocol import POWER_LIMIT, CardState
+from gpubench.devices.protocol import CardState
+from gpubench.findings.card import (
+    GraphicsProgram,
+    HardwareSlowdown,
+    OtherProcess,
+    PowerLimit,
+    TooHot,
+)
+from gpubench.findings.finding import Finding
 
 # A reading takes milliseconds, and what it looks for lasts longer than this.
 _FRESH_S = 0.1
 _POLL_S = 0.001
+# The bits of NVML's reasons for a lowered clock.
 _THROTTLES = {
-    pynvml.nvmlClocksEventReasonSwThermalSlowdown | pynvml.nvmlClocksEventReasonHwThermalSlowdown: (
-        "it is too hot. Let it cool, and check its airflow"
-    ),
-    pynvml.nvmlClocksEventReasonHwSlowdown | pynvml.nvmlClocksEventReasonHwPowerBrakeSlowdown: (
-        "its hardware protection cut the clocks. Check its power supply and cooling"
-    ),
+    TooHot(): pynvml.nvmlClocksEventReasonSwThermalSlowdown
+    | pynvml.nvmlClocksEventReasonHwThermalSlowdown,
+    HardwareSlowdown(): pynvml.nvmlClocksEventReasonHwSlowdown
+    | pynvml.nvmlClocksEventReasonHwPowerBrakeSlowdown,
+    PowerLimit(): pynvml.nvmlClocksEventReasonSwPowerCap,
 }
-SHARED = (
-    "Times may be too long and erratic: another process is on this card. "
-    "Stop it (nvidia-smi lists it), or choose another card with CUDA_VISIBLE_DEVICES."
-)
-GRAPHICS = (
-    "Times may be too long and erratic: a graphics program, such as a desktop or a browser, is on "
-    "this card. Close it (nvidia-smi lists it), or choose another card with CUDA_VISIBLE_DEVICES."
-)
 
 
 class Monitor:
@@ -61,22 +61,17 @@ class Monitor:
 
     def _ask(self) -> CardState:
         reasons = _asked(pynvml.nvmlDeviceGetCurrentClocksEventReasons, self._handle) or 0
-        warnings = [
-            f"Times may be too long: the card was throttled, because {cause}."
-            for mask, cause in _THROTTLES.items()
-            if reasons & mask
-        ]
-        warnings += [POWER_LIMIT] * bool(reasons & pynvml.nvmlClocksEventReasonSwPowerCap)
+        warnings: list[Finding] = [cause for cause, bits in _THROTTLES.items() if reasons & bits]
         processes = _asked(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle) or ()
         # One is this worker, whose id the driver may not share in a container. The job's own
         # process may be a notebook with a context, but it is waiting for us.
         if sum(process.pid != os.getppid() for process in processes) > 1:
-            warnings.append(SHARED)
+            warnings.append(OtherProcess())
         drawing = _asked(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self._handle) or ()
         # With an OpenGL variant, this worker is in both lists.
         known = {os.getpid(), *(process.pid for process in processes)}
         if any(process.pid not in known for process in drawing):
-            warnings.append(GRAPHICS)
+            warnings.append(GraphicsProgram())
         return CardState(
             _asked(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_SM),
             _asked(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_MEM),

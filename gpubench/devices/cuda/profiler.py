@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
 
+from gpubench.findings.nvidia_tools import ToolComplaint
+
 BACKEND = "gpubench.devices.cuda.observed:ProfiledDevice"
-MISSING = "Nsight Compute was not found. Install it, and put ncu on PATH."
 _REMEDIES = {
     "ERR_NVGPUCTRPERM": (
         "Run as root, or load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0. Under "
@@ -118,13 +119,13 @@ def command(program: Path, log: Path) -> list[str]:
     ]
 
 
-def complaint(log: str) -> str:
+def complaint(log: str) -> ToolComplaint | None:
     """The first thing that went wrong with the profiler, if any did, with the remedy."""
     said = re.search(r"==ERROR== *(.*)", log) or re.search(_WARNING, log)
     if not said:
-        return ""
+        return None
     remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign.lower() in said[1].lower())
-    return f"Nsight Compute said '{said[1]}'. {remedy}"
+    return ToolComplaint("Nsight Compute", said[1], remedy)
 
 
 def profiles(log: str) -> dict[int, Profile]:

@@ -6,18 +6,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gpubench.errors import Failure
+from gpubench.findings.nvidia_tools import SanitizerFault, ToolComplaint
 from gpubench.model import Status
 
 BACKEND = "gpubench.devices.cuda.observed:SanitizedDevice"
 LOG_VARIABLE = "GPUBENCH_SANITIZER_LOG"
 TOOLS = ("memcheck", "racecheck", "synccheck")
-PREFIX = "compute-sanitizer: "
-MISSING = "compute-sanitizer was not found. Install the CUDA toolkit, and put it on PATH."
 # racecheck calls a race within a warp a warning. Its other warnings are about the tool itself.
 _WARP_RACE = re.compile(r"warning: race reported", re.IGNORECASE)
-_LOCKSTEP = ". The threads of a warp need not run in lockstep: add __syncwarp()."
-# A finding names an address or a thread. What the tool says of itself names neither.
-_FINDING = re.compile(r"(?!Warning|WARNING|Internal).*(\b0x[0-9a-f]|thread \()")
+# A fault's report names an address or a thread. What the tool says of itself names neither.
+_FAULT = re.compile(r"(?!Warning|WARNING|Internal).*(\b0x[0-9a-f]|thread \()")
 _ROUTINE = re.compile(r"COMPUTE-SANITIZER|\w+ SUMMARY")
 # After these, the program runs on unwatched.
 _GAVE_UP = re.compile(
@@ -49,16 +47,18 @@ class Log:
         self._path, self._seen = Path(os.environ[LOG_VARIABLE]), 0
 
     def check_after(self, synchronize: Callable[[], None]) -> None:
-        """The sanitizer has written a kernel's findings by the time that the kernel ends."""
+        """The sanitizer has written a kernel's faults by the time that the kernel ends."""
         try:
             synchronize()
-        except Failure as crash:
-            raise Failure(Status.CRASHED, first_finding(self._news()) or crash.message) from None
+        except Failure:
+            if fault := first_fault(self._news()):
+                raise Failure(Status.CRASHED, fault) from None
+            raise
         news = self._news()
-        if finding := first_finding(news):
-            raise Failure(Status.WRONG, finding)
-        if said := complaint(news):
-            raise Failure(Status.SKIPPED, said)
+        if fault := first_fault(news):
+            raise Failure(Status.WRONG, fault)
+        if trouble := complaint(news):
+            raise Failure(Status.SKIPPED, trouble)
 
     def _news(self) -> str:
         log = self._path.read_text(errors="replace")
@@ -66,23 +66,24 @@ class Log:
         return news
 
 
-def first_finding(log: str) -> str:
-    """The first finding in a stretch of the log, on one line, with how many there are."""
-    findings = [text for text in _messages(log) if _WARP_RACE.match(text) or _FINDING.match(text)]
-    if not findings:
-        return ""
-    more = f" (and {len(findings) - 1:,} more)" if len(findings) > 1 else ""
-    remedy = _LOCKSTEP if _WARP_RACE.match(findings[0]) else ""
-    return PREFIX + findings[0] + more + remedy
+def first_fault(log: str) -> SanitizerFault | None:
+    """The first fault that this part of the log reports."""
+    reports = [text for text in _messages(log) if _WARP_RACE.match(text) or _FAULT.match(text)]
+    if not reports:
+        return None
+    return SanitizerFault(reports[0], len(reports) - 1, bool(_WARP_RACE.match(reports[0])))
 
 
-def complaint(log: str, *, lasting: bool = False) -> str:
-    """The first thing that the tool said, or the first that ended its watch, with the remedy."""
-    for text in _messages(log):
-        if _GAVE_UP.search(text) if lasting else not _ROUTINE.match(text):
-            remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in text)
-            return f"compute-sanitizer said '{text}'. {remedy}"
-    return ""
+def complaint(log: str, *, lasting: bool = False) -> ToolComplaint | None:
+    """The first unusual thing that the tool said or, with `lasting`, the first that stopped it."""
+    if lasting:
+        messages = [text for text in _messages(log) if _GAVE_UP.search(text)]
+    else:
+        messages = [text for text in _messages(log) if not _ROUTINE.match(text)]
+    if not messages:
+        return None
+    remedy = next(remedy for sign, remedy in _REMEDIES.items() if sign in messages[0])
+    return ToolComplaint("compute-sanitizer", messages[0], remedy)
 
 
 def _messages(log: str) -> list[str]:

@@ -32,7 +32,7 @@ class Region(Structure):
     )
 
 
-class Finding(Structure):
+class Event(Structure):
     _fields_ = (("text", c_char * 512), ("here", c_size_t * 12), ("there", c_size_t))
 
 
@@ -41,7 +41,7 @@ class Request(Structure):
         ("entry", c_void_p),
         ("arguments", POINTER(c_void_p)),
         ("regions", POINTER(Region)),
-        ("findings", POINTER(Finding)),
+        ("events", POINTER(Event)),
         ("region_count", c_int),
         ("grid", c_uint * 3),
         ("block", c_uint * 3),

@@ -11,15 +11,16 @@ import numpy as np
 from gpubench.case import TensorMap
 from gpubench.devices import limits, tensor_maps
 from gpubench.devices.arrays import Array, as_bytes, exponents, mismatches, rms
-from gpubench.devices.host import findings
-from gpubench.devices.host.abi import Finding, Kind, Region, Request, Space
+from gpubench.devices.host import events
+from gpubench.devices.host.abi import Event, Kind, Region, Request, Space
 from gpubench.devices.host.addresses import table_of_addresses
 from gpubench.devices.host.image import HostImage
 from gpubench.devices.host.library import library
 from gpubench.devices.host.module import Module
-from gpubench.devices.host.rewrite import cannot_run
+from gpubench.devices.host.unsupported import cannot_run
 from gpubench.devices.protocol import Action, Stopwatch
 from gpubench.errors import Failure
+from gpubench.findings.limits import OverLimit
 from gpubench.model import Build, Card, Kernel, Launch, Status
 
 _ALIGNMENT_BYTES = 256
@@ -103,14 +104,14 @@ class HostDevice:
         def run() -> None:
             # Not before now, so that a mistake in the binding is reported first.
             if isinstance(module, Failure):
-                raise Failure(module.status, module.message)
+                raise Failure(module.status, *module.causes)
             regions = self._regions(module, launch, arrays, values)
-            found = (Finding * len(Kind))()
+            found = (Event * len(Kind))()
             request = Request(
                 entry=module.entry,
                 arguments=(ctypes.c_void_p * len(values))(*map(self.address, values)),
                 regions=(Region * len(regions))(*regions),
-                findings=found,
+                events=found,
                 region_count=len(regions),
                 grid=launch.grid,
                 block=launch.block,
@@ -122,13 +123,13 @@ class HostDevice:
             )
             if not module.runtime.gpubench_launch(ctypes.byref(request)):
                 raise cannot_run("there is no memory for its threads' stacks")
-            seen = findings.sentences(found, module) | self._seen
+            seen = events.reports(found, module) | self._seen
             if seen.keys() & {Kind.WRONG, Kind.CRASHED} and (name := table_of_addresses(arrays)):
                 raise cannot_run(
                     f"{name} holds addresses, whose arrays it does not know. "
                     "Declare pointers, and give a list of the arrays' names"
                 )
-            findings.raise_if_fatal(seen)
+            events.raise_if_fatal(seen)
             self._seen = seen
 
         return run
@@ -149,7 +150,7 @@ class HostDevice:
         self._poison, self._reversed, self._seen = poison, reverse, {}
 
     def explain(self, failure: Failure) -> Failure:
-        return findings.explained(failure, self._seen)
+        return events.with_causes(failure, self._seen)
 
     def synchronize(self) -> None:
         """A launch has ended by the time that it returns."""
@@ -186,7 +187,7 @@ class HostDevice:
         """A grid that syncs must be resident all at once, however few SMs stand in for a card."""
         most = _MAX_SYNCING_THREADS // launch.block_threads if kernel.cooperative else _MAX_BLOCKS
         if launch.blocks > most:
-            needs = f"needs {launch.blocks:,} {'cooperative ' * kernel.cooperative}blocks"
-            raise Failure(Status.SKIPPED, f"{needs} and the CPU allows {most:,}")
+            quantity = "cooperative blocks" if kernel.cooperative else "blocks"
+            raise Failure(Status.SKIPPED, OverLimit(quantity, launch.blocks, most, "the CPU"))
         room = self.info.sm_count * limits.resident_blocks(kernel, launch, self.info)
         return launch.blocks if kernel.cooperative else min(launch.blocks, room)

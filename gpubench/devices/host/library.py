@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from gpubench.compile import cache
 from gpubench.compile.flags import read_flags
 from gpubench.devices.host import toolchain
-from gpubench.devices.host.rewrite import MAIN, cannot_run, host_files
+from gpubench.devices.host.rewrite import MAIN, host_files
+from gpubench.devices.host.unsupported import cannot_run
 from gpubench.errors import Failure
 from gpubench.model import Build, Kernel
 

@@ -15,7 +15,7 @@ from elftools.elf.sections import SymbolTableSection
 from gpubench.compile.signature import scoped_name
 from gpubench.devices.host import toolchain
 from gpubench.devices.host.abi import Region, Space
-from gpubench.devices.host.rewrite import cannot_run
+from gpubench.devices.host.unsupported import cannot_run
 
 _SHARED_ORIGIN = "gpubench_shared_origin"
 # The compiler's own variables, which say that a static one has been initialised.

@@ -8,8 +8,8 @@ from gpubench.compile.flags import read_flags
 from gpubench.compile.source.includes import INCLUDED_NAME
 from gpubench.compile.source.program import device_source
 from gpubench.compile.source.tokens import edit, lex
-from gpubench.errors import Failure
-from gpubench.model import Build, Status
+from gpubench.devices.host.unsupported import cannot_run
+from gpubench.model import Build
 
 MAIN = "kernel.cpp"
 # A header is included if the kernel uses one of its words, whatever the file includes.
@@ -39,10 +39,6 @@ _DYNAMIC_SHARED = re.compile(
 # A file written for bare NVRTC declares these itself, perhaps as other types of the same size.
 _INTEGER_TYPEDEF = re.compile(r"\btypedef\b[\w ]*\b(?:u?int\d+_t|u?int(?:ptr|max)_t|s?size_t) *;")
 _ALIGNMENT = re.compile(r"\b(?:__align__|alignas)\s*\((?:[^()]|\([^()]*\))*\)")
-
-
-def cannot_run(reason: str) -> Failure:
-    return Failure(Status.COMPILED, f"The CPU cannot run this kernel: {reason}.")
 
 
 def host_files(build: Build) -> dict[str, str]:

@@ -49,7 +49,7 @@ class BoundCall(BoundVariant):
         # For each of the first two copies, the addresses that its `kernels` have been given.
         self._addresses: list[set[int]] = []
 
-    def copies_seem_apart(self) -> bool:
+    def copies_share_no_memory(self) -> bool:
         first, second = self._addresses
         return bool(first) and first.isdisjoint(second) and not self.has_variables
 

@@ -82,7 +82,7 @@ class BoundLauncher(BoundVariant):
         """Its kernels are known only once it has been timed, so the whole file's count."""
         return self._library.has_variables
 
-    def copies_seem_apart(self) -> bool:
+    def copies_share_no_memory(self) -> bool:
         first, second = self._addresses[:2]
         keeps_data = self.has_variables or (self._loaded and self._loaded.holds_memory)
         return first.isdisjoint(second) and not keeps_data

@@ -17,7 +17,7 @@ static struct {
   const u32* word;
   u32 before;
   Kind kind;
-  Finding finding;
+  Event event;
 } last_write;
 
 // The word of which this thread last made a plain read that raced.
@@ -25,7 +25,7 @@ static const void* racing_read;
 
 // Whatever else was noted about this memory is only an effect of the race.
 [[noreturn]] static void abandon_for_race() {
-  launch.findings[RACE] = launch.findings[UNWRITTEN] = {};
+  launch.events[RACE] = launch.events[UNWRITTEN] = {};
   abandon_launch();
 }
 
@@ -35,7 +35,7 @@ static void judge_last_write() {
   if (!word) return;
   last_write.word = nullptr;
   if (*word == last_write.before) return;
-  launch.findings[last_write.kind] = last_write.finding;
+  launch.events[last_write.kind] = last_write.event;
   if (last_write.kind == WRONG) abandon_for_race();
 }
 
@@ -61,14 +61,14 @@ static const char* remedy(const Write& write) {
              : "Blocks run in any order: add __threadfence() and a flag, or a second kernel";
 }
 
-__attribute__((format(printf, 3, 4))) static void describe_race(Finding& finding,
+__attribute__((format(printf, 3, 4))) static void describe_race(Event& event,
                                                                 const Write& write,
                                                                 const char* format, ...) {
   va_list values;
   va_start(values, format);
-  describe(finding, format, values);
+  describe(event, format, values);
   va_end(values);
-  finding.there = uintptr_t(launch.entry) + int(write.code);
+  event.there = uintptr_t(launch.entry) + int(write.code);
 }
 
 static Text writer_name(const Write& write) { return thread_name(write.thread, write.block - 1); }
@@ -85,7 +85,7 @@ __attribute__((cold)) static void read_races(const Region& region, const Access&
   // Graph searches and the like race on global memory by design.
   const Kind kind = both_plain && region.space == SHARED ? WRONG : RACE;
   if (found(kind)) return;
-  describe_race(launch.findings[kind], write,
+  describe_race(launch.events[kind], write,
                 "reads %s, which %s wrote{there} with no barrier between. %s",
                 element_name(region, access.address, access.size).chars, writer_name(write).chars,
                 remedy(write));
@@ -102,7 +102,7 @@ __attribute__((cold)) static void write_races(const Region& region, const Access
   last_write.before = *word;
   last_write.kind = kind;
   describe_race(
-      last_write.finding, write,
+      last_write.event, write,
       kind == WRONG
           ? "updates %s while %s does so too{there}, so one update can be lost. Use an atomic"
           : "overwrites %s, which %s wrote{there} with no barrier between",

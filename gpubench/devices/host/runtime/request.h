@@ -32,8 +32,8 @@ enum Kind : int {
 
 constexpr int FRAMES = 12;
 
-struct Finding {
-  // Empty if nothing was found. "{here}" and "{there}" stand for the lines of the two below.
+struct Event {
+  // Empty if it did not happen. "{there}" stands for the source line of `there`.
   char text[512];
   // Return addresses, innermost first.
   uintptr_t here[FRAMES];
@@ -44,7 +44,7 @@ struct Request {
   void (*entry)(void** arguments);
   void** arguments;
   Region* regions;
-  Finding* findings;  // One for each Kind.
+  Event* events;  // One for each Kind.
   int region_count;
   Dim3 grid, block;
   int sm_count, resident_blocks, stack_bytes;

@@ -17,7 +17,7 @@ using namespace gpubench;
 #include "request.h"
 #include "state.h"
 #include "fibers.h"
-#include "findings.h"
+#include "events.h"
 #include "waiting.h"
 #include "barriers.h"
 #include "races.h"

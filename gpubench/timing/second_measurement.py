@@ -13,6 +13,14 @@ from statistics import median
 
 from gpubench.devices.protocol import Action, Device, Reading, Stopwatch
 from gpubench.errors import Failure
+from gpubench.findings.card import PowerLimit
+from gpubench.findings.finding import Finding
+from gpubench.findings.timing import (
+    CardMayBeCause,
+    KeptAnswer,
+    WorkOnOtherStream,
+    WorkOnOtherThread,
+)
 from gpubench.model import CacheMode, Status
 from gpubench.timing.overhead import measure_overhead, measure_tick_us
 from gpubench.timing.workload import Workload
@@ -21,13 +29,6 @@ _FIRST, _SECOND = range(1), range(1, 2)
 # A suspicion must come up so many times in a row.
 TRIES = 3
 _THREAD_WAIT_S = 0.02
-
-
-class Suspicion(Failure):
-    """A finding that rests on times, so that a disturbed card can give it too."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(Status.INVALID, message)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ _LONE_KERNEL_US, _LONE_SHARE = 2, 0.1
 
 
 @dataclass
-class Alone:
+class SecondMeasurement:
+    """One serves a whole batch: first its check, and then its timer."""
+
     device: Device
     cache: CacheMode
 
@@ -85,14 +88,10 @@ class Alone:
         allowance = _Allowance(_LONE_KERNEL_US * (kernels + 1), _LONE_SHARE)
         return self._exceeds(alone_us, time_us, allowance)
 
-    def refuse_escapes(self, workload: Workload) -> None:
+    def refuse_untimed_work(self, workload: Workload) -> None:
         """Raises `Failure` if work goes on where the end of a sample would not wait for it."""
         if self._acts_after_returning(workload):
-            raise Failure(
-                Status.INVALID,
-                "its outputs change after the timed function has returned, so another thread is "
-                "launching work that no sample would include. Wait for it within the function.",
-            )
+            raise Failure(Status.INVALID, WorkOnOtherThread())
         empty = _empty(self._watch, self.cache)
         for _ in range(TRIES):
             _, usual, _ = sorted(self._readings(workload), key=lambda it: it.late_us)
@@ -100,11 +99,16 @@ class Alone:
             allowance = _OTHER_STREAM_WITH_HOST if usual.waited_for_host else _OTHER_STREAM
             if not self._exceeds(usual.own_us + late_us, usual.own_us, allowance):
                 return
-        raise Suspicion(
-            f"it leaves work on another stream, which ends {late_us:.3g} µs after the current "
-            "stream's and would not be timed. Launch on the current stream, or synchronise the two "
-            "with events before and after the work."
-        )
+        raise self.suspicion(WorkOnOtherStream(late_us))
+
+    def suspicion(self, finding: Finding) -> Failure:
+        """The failure for a finding that rests on times, with any disturbance of the card."""
+        disturbances = [
+            found for found in self._watch.card_state().warnings if found != PowerLimit()
+        ]
+        if disturbances:
+            return Failure(Status.INVALID, finding, CardMayBeCause(), *disturbances)
+        return Failure(Status.INVALID, finding)
 
     def _acts_after_returning(self, workload: Workload) -> bool:
         for _ in range(TRIES):
@@ -122,11 +126,23 @@ class Alone:
         self.device.synchronize()
         return False
 
-    def remembered(self, known: Workload, set_up: Callable[[], Workload]) -> str:
-        """An objection, if its first launch on data that it has never seen is the slowest.
+    def refuse_kept_answer(
+        self, known: Workload, set_up: Callable[[], Workload], drop_data: Callable[[], None]
+    ) -> None:
+        """Raises `Failure` if its first launch on data that it has never seen is the slowest.
 
-        `set_up` makes `known` anew, on such data.
+        `set_up` binds `known` anew to other data, which stays the same until `drop_data`.
         """
+        for _ in range(TRIES):
+            kept = self._kept_answer(known, set_up)
+            if kept is None:
+                return
+            # Whatever it remembers, it now knows this data too.
+            drop_data()
+        assert kept
+        raise self.suspicion(kept)
+
+    def _kept_answer(self, known: Workload, set_up: Callable[[], Workload]) -> KeptAnswer | None:
         fresh = set_up()
         # Making the data has left the host's caches cold.
         _afresh(known, _FIRST)
@@ -143,16 +159,9 @@ class Alone:
             control = self._watch.read(again.action_on(0), "cold")
             limits.append((max(control.all_streams_us, later_us), _FIRST_LAUNCH_WITH_HOST))
         if not any(self._exceeds(first.all_streams_us, *limit) for limit in limits):
-            return ""
+            return None
         empty_us = _empty(self._watch, "cold").all_streams_us
-        first_us = first.all_streams_us - empty_us
-        return (
-            "it remembers earlier launches: on new data its first launch takes "
-            f"{first_us:.3g} µs, and later ones "
-            f"{max(later_us - empty_us, 0):.3g} µs. Samples repeat their data, "
-            "so they would time the shortcut. Clear what it keeps within the timed function, or "
-            "move one-time work into the set-up before it."
-        )
+        return KeptAnswer(first.all_streams_us - empty_us, max(later_us - empty_us, 0))
 
     def helps_the_next(self, workload: Workload) -> bool:
         """Whether a launch is quicker straight after one on another copy of the data."""
@@ -178,7 +187,7 @@ class Alone:
 
         def helped() -> bool:
             apart_us, together_us = typical_us(apart), typical_us(together)
-            allowance = _WARMED_CODE if workload.copies_seem_apart() else _WARMED
+            allowance = _WARMED_CODE if workload.copies_share_no_memory() else _WARMED
             return together_us > 0 and self._exceeds(apart_us, together_us, allowance)
 
         return all(helped() for _ in range(TRIES))

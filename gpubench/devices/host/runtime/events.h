@@ -40,14 +40,14 @@ static void trace(uintptr_t (&frames)[FRAMES]) {
   }
 }
 
-static bool found(Kind kind) { return launch.findings[kind].text[0]; }
+static bool found(Kind kind) { return launch.events[kind].text[0]; }
 
 // Starts the sentence with the running thread.
-static void describe(Finding& finding, const char* format, va_list values) {
-  const int used = snprintf(finding.text, sizeof finding.text, "{here}%s ",
+static void describe(Event& event, const char* format, va_list values) {
+  const int used = snprintf(event.text, sizeof event.text, "%s ",
                             thread_name(thread->rank, block->rank).chars);
-  vsnprintf(finding.text + used, sizeof finding.text - used, format, values);
-  trace(finding.here);
+  vsnprintf(event.text + used, sizeof event.text - used, format, values);
+  trace(event.here);
 }
 
 // Only the first of each kind is kept.
@@ -55,7 +55,7 @@ __attribute__((cold, format(printf, 2, 3))) static void note(Kind kind, const ch
   if (found(kind)) return;
   va_list values;
   va_start(values, format);
-  describe(launch.findings[kind], format, values);
+  describe(launch.events[kind], format, values);
   va_end(values);
 }
 
