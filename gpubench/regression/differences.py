@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpubench.regression.pairs import Pair
+from gpubench.regression.pairs import Pair, job_manifests
 from gpubench.report.words import listing
-from gpubench.store import manifest
 from gpubench.store.folder import BASES
 from gpubench.store.manifest import Manifest
-from gpubench.store.run import Run, job_folders
+from gpubench.store.run import Run
 
 CARD_UUID = "card's UUID"
+_MOST_NAMES = 12
 
 
 class Difference(NamedTuple):
@@ -19,92 +19,104 @@ class Difference(NamedTuple):
     how: str
 
 
+class _SavedFile(NamedTuple):
+    # "source" or "data".
+    kind: str
+    experiment: str
+    name: str
+
+
 def differences(old: Run, new: Run, pairs: Sequence[Pair]) -> list[Difference]:
-    before, after = _manifests(old), _manifests(new)
+    before, after = (list(job_manifests(run).values()) or [run.manifest] for run in (old, new))
     found = [*_environment(before, after), *_files(before, after), *_machine_code(pairs)]
-    # A GPU and the CPU sum the same inputs differently.
-    one_kind = len({saved["device"].get("kind") for saved in (*before, *after)}) == 1
-    return [*found, *(_inputs(pairs) if one_kind else ())]
+    # A GPU and the CPU give different checksums for the same inputs.
+    if len({manifest["device"].get("kind") for manifest in (*before, *after)}) == 1:
+        found += _inputs(pairs)
+    return found
 
 
 def worded(found: Sequence[Difference]) -> str:
     if not found:
         return "Nothing differs in card, driver, compiler, packages, source, SASS or inputs."
-    width = max(len(each.what) for each in found)
+    width = max(len(difference.what) for difference in found)
     return "\n".join(["What differs:", *(f"  {what:{width}}  {how}" for what, how in found)])
-
-
-def _manifests(run: Run) -> list[Manifest]:
-    folders = job_folders(run.folder, run.manifest.get("jobs", []))
-    return [manifest.read(folder) for folder in folders.values()] or [run.manifest]
 
 
 def _environment(before: Sequence[Manifest], after: Sequence[Manifest]) -> Iterator[Difference]:
     old, new = _facts(before), _facts(after)
     for what in {**old, **new}:
-        if old[what] != new[what] and not (what == CARD_UUID and old["card"] != new["card"]):
-            yield Difference(what, _change(old[what], new[what]))
+        # Another model of card has another UUID, of course.
+        is_implied = what == CARD_UUID and old["card"] != new["card"]
+        if old[what] != new[what] and not is_implied:
+            yield Difference(what, _change_of_values(old[what], new[what]))
 
 
-def _change(old: set[str], new: set[str]) -> str:
-    """Of many values, such as flags, only those that are on one side."""
-    was, now = (", ".join(sorted(values)) for values in (old - new, new - old))
-    if (was and now) or not old & new:
-        return f"{was or 'none'} → {now or 'none'}"
-    return f"{was} gone" if was else f"{now} new"
+def _change_of_values(old: set[str], new: set[str]) -> str:
+    """Such as `580 → 590`, or `-DB gone`. It leaves out the values that both sides have."""
+    removed, added = ", ".join(sorted(old - new)), ", ".join(sorted(new - old))
+    if old & new and not added:
+        return f"{removed} gone"
+    if old & new and not removed:
+        return f"{added} new"
+    return f"{removed or 'none'} → {added or 'none'}"
 
 
 def _facts(manifests: Sequence[Manifest]) -> defaultdict[str, set[str]]:
-    """The values that each fact takes: a sweep's jobs may have had several."""
+    """The values of each fact, such as the driver. A sweep's jobs may have had several."""
     facts = defaultdict[str, set[str]](set)
-    for saved in manifests:
+    for manifest in manifests:
+        settings = manifest["settings"]
         named = {
-            "card": saved["device"].get("name"),
-            CARD_UUID: saved["device"].get("uuid"),
-            "driver": saved["device"].get("driver"),
-            "compiler": saved["compiler"],
-            **saved["packages"],
-            **{name: value for name, value in saved["settings"].items() if name != "device"},
-            "git commit": saved["git_commit"],
+            "card": manifest["device"].get("name"),
+            CARD_UUID: manifest["device"].get("uuid"),
+            "driver": manifest["device"].get("driver"),
+            "compiler": manifest["compiler"],
+            **manifest["packages"],
+            **{name: value for name, value in settings.items() if name != "device"},
+            "git commit": manifest["git_commit"],
         }
         for what, value in named.items():
             facts[what] |= set() if value in (None, "") else {str(value)}
-        facts["flags"].update(saved["flags"])
-        facts["overrides"].update(
-            text
-            for text in saved["overrides"]
-            if text.partition("=")[0] not in ("experiment", *saved["settings"])
-        )
+        facts["flags"].update(manifest["flags"])
+        for override in manifest["overrides"]:
+            if override.partition("=")[0] not in ("experiment", *settings):
+                facts["overrides"].add(override)
     return facts
 
 
 def _files(before: Sequence[Manifest], after: Sequence[Manifest]) -> Iterator[Difference]:
-    several = len({saved["experiment"] for saved in (*before, *after)}) > 1
+    several_experiments = len({manifest["experiment"] for manifest in (*before, *after)}) > 1
     old, new = _hashes(before), _hashes(after)
-    changed = defaultdict(list)
-    for key in {**old, **new}:
-        what, experiment, name = key
-        if old.get(key) != new.get(key):
-            how = "changed" if key in old and key in new else "gone" if key in old else "new"
-            changed[what].append(f"{experiment}/{name} {how}" if several else f"{name} {how}")
-    return (Difference(what, listing(names, most=12)) for what, names in changed.items())
+    changes = defaultdict(list)
+    for file in {**old, **new}:
+        name = f"{file.experiment}/{file.name}" if several_experiments else file.name
+        if file not in new:
+            changes[file.kind].append(f"{name} gone")
+        elif file not in old:
+            changes[file.kind].append(f"{name} new")
+        elif old[file] != new[file]:
+            changes[file.kind].append(f"{name} changed")
+    return (Difference(kind, listing(texts, _MOST_NAMES)) for kind, texts in changes.items())
 
 
-def _hashes(manifests: Sequence[Manifest]) -> dict[tuple[str, str, str], set[str]]:
+def _hashes(manifests: Sequence[Manifest]) -> dict[_SavedFile, set[str]]:
+    """The hashes of each source and data file. A sweep's jobs may have saved several versions."""
     hashes = defaultdict(set)
-    for saved in manifests:
-        for k, part in enumerate([saved, *saved.get("bases", ())]):
-            for name, digest in part["sources"].items():
-                place = f"{BASES}/{k}/{name}" if k else name
-                hashes["source", saved["experiment"], place].add(digest)
-        for name, file in saved["files"].items():
-            hashes["data", saved["experiment"], name].add(file["sha256"])
+    for manifest in manifests:
+        experiment = manifest["experiment"]
+        for name, digest in manifest["sources"].items():
+            hashes[_SavedFile("source", experiment, name)].add(digest)
+        for number, base in enumerate(manifest.get("bases", ()), start=1):
+            for name, digest in base["sources"].items():
+                hashes[_SavedFile("source", experiment, f"{BASES}/{number}/{name}")].add(digest)
+        for name, file in manifest["files"].items():
+            hashes[_SavedFile("data", experiment, name)].add(file["sha256"])
     return hashes
 
 
 def _machine_code(pairs: Sequence[Pair]) -> Iterator[Difference]:
     if variants := [pair.row["variant"] for pair in pairs if pair.differs_in("sass_hash")]:
-        yield Difference("SASS", f"changed in {listing(variants, most=12)}")
+        yield Difference("SASS", f"changed in {listing(variants, _MOST_NAMES)}")
 
 
 def _inputs(pairs: Sequence[Pair]) -> Iterator[Difference]:

@@ -1,15 +1,17 @@
-"""Whether each row of a new run is slower than the same row of an old one."""
+"""What became of each row between an old run and a new one, and whether that is a regression."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from math import exp, nan
 
 import numpy as np
 from pandas import DataFrame
 
 from gpubench.model import FAILURES, Row, Status
-from gpubench.regression.pairs import Pair
+from gpubench.regression.pairs import JobRow, Pair
 from gpubench.report import several
+from gpubench.report.notices import faulty_on_cpu
 from gpubench.report.results import is_sustained
 from gpubench.store.columns import ROW_KEY
 from gpubench.store.run import Run
@@ -18,17 +20,35 @@ from gpubench.timing.statistics import verdict, welch
 
 DRIFT_MARGIN = several.DRIFT_MARGIN
 
-# Outcomes with an interval.
-SLOWER, FASTER, SAME, UNCLEAR = "slower", "faster", "same", "unclear"
-# Outcomes without one.
-NOW_FAILS, STILL_FAILS, MENDED = "now fails", "still fails", "mended"
-GONE, NEW, NO_VERDICT, CHECKED = "gone", "new", "no verdict", "right in both"
+
+class Fate(StrEnum):
+    """What became of a row, in the order in which a reader is told."""
+
+    # These four have times and an interval.
+    SLOWER = "slower"
+    FASTER = "faster"
+    UNCLEAR = "unclear"
+    SAME = "same"
+    RIGHT_IN_BOTH = "right in both"
+    NOW_FAILS = "now fails"
+    CPU_FAULT = "fails the CPU check"
+    NO_LONGER_RUNS = "no longer runs"
+    GONE = "gone"
+    NOT_REPEATED = "not repeated"
+    NO_VERDICT = "no verdict"
+    STILL_FAILS = "still fails"
+    MENDED = "mended"
+    NEW = "new"
+
+
+MEASURED = (Fate.SLOWER, Fate.FASTER, Fate.UNCLEAR, Fate.SAME)
+REGRESSIONS = (Fate.SLOWER, Fate.NOW_FAILS, Fate.CPU_FAULT, Fate.NO_LONGER_RUNS, Fate.GONE)
 
 
 @dataclass(frozen=True)
 class Change:
     pair: Pair
-    outcome: str
+    outcome: Fate
     reason: str = ""
     # Old and new.
     times_us: tuple[float, float] = (nan, nan)
@@ -39,76 +59,130 @@ class Change:
 
     @property
     def measured(self) -> bool:
-        return self.outcome in (SLOWER, FASTER, SAME, UNCLEAR)
-
-    @property
-    def checked(self) -> bool:
-        return self.outcome in (CHECKED, MENDED)
+        return self.outcome in MEASURED
 
     @property
     def regressed(self) -> bool:
-        return self.outcome in (SLOWER, NOW_FAILS)
+        return self.outcome in REGRESSIONS
+
+    @property
+    def is_narrow(self) -> bool:
+        return bool(self.pair.new and self.pair.new.is_narrow)
+
+    @property
+    def condition(self) -> str:
+        """For a narrow row, the inputs on which it is wrong. Empty for any other."""
+        return f"narrow: {self.pair.row['warning']}" if self.is_narrow else ""
+
+    @property
+    def became_narrow(self) -> bool:
+        return self.is_narrow and not (self.pair.old and self.pair.old.is_narrow)
 
 
 def judge(old: Run, new: Run, pairs: Sequence[Pair], margin: float) -> list[Change]:
-    before, after = _logs(old.samples), _logs(new.samples)
-    changes, measurable = [], []
+    """A change for each pair: first those with times, and then the others."""
+    old_logs, new_logs = _log_times(old.samples), _log_times(new.samples)
+    is_repeat = _is_repeat(new, pairs)
+    searched = {_search_key(pair.row) for pair in pairs if pair.new and _was_searched(pair.new)}
+    untimed, timed = [], []
     for pair in pairs:
-        was, now = _find(before, pair.old), _find(after, pair.new)
-        if change := _without_times(pair):
-            changes.append(change)
-        elif min(len(was), len(now)) > 1:
-            measurable.append((pair, was, now))
+        if pair.new is None:
+            # Two searches try different knobs.
+            is_lost = is_repeat and pair.latest.ran and _search_key(pair.row) not in searched
+            untimed.append(Change(pair, Fate.GONE if is_lost else Fate.NOT_REPEATED))
+        elif outcome := _outcome_without_times(pair.old, pair.new):
+            untimed.append(Change(pair, *outcome))
         else:
-            changes.append(Change(pair, NO_VERDICT, "too few samples"))
-    return [_measure(*each, len(measurable), margin) for each in measurable] + changes
+            assert pair.old
+            was, now = _logs_of(pair.old.row, old_logs), _logs_of(pair.new.row, new_logs)
+            if min(len(was), len(now)) > 1:
+                timed.append((pair, was, now))
+            else:
+                untimed.append(Change(pair, Fate.NO_VERDICT, "too few samples"))
+    return [_measure(pair, was, now, len(timed), margin) for pair, was, now in timed] + untimed
 
 
-def _without_times(pair: Pair) -> Change | None:
-    """The outcome of a pair whose times cannot be compared."""
-    old, new = pair.old, pair.new
-    if new is None:
-        return Change(pair, GONE)
-    failed_before = old is not None and old["status"] in FAILURES
-    status = ": ".join(filter(None, [new["status"], new["message"]]))
-    if new["status"] in FAILURES:
+def _is_repeat(new: Run, pairs: Sequence[Pair]) -> bool:
+    """Whether the new run should have the old one's rows: it is finished, and of the same work."""
+    shared = [(pair.old, pair.new) for pair in pairs if pair.old and pair.new]
+    return new.manifest["complete"] and any(_same_kind_of_device(*rows) for rows in shared)
+
+
+def _same_kind_of_device(old: JobRow, new: JobRow) -> bool:
+    return old.job["device"].get("kind") == new.job["device"].get("kind")
+
+
+def _was_searched(job_row: JobRow) -> bool:
+    return job_row.ran and bool(job_row.job["settings"].get("search_s"))
+
+
+def _search_key(row: Row) -> Hashable:
+    """Equal for the rows that one search chooses among, in whatever order `params` is."""
+    return row["experiment"], row["timing"], row["variant"], frozenset(row["problem"].split(", "))
+
+
+def _outcome_without_times(old: JobRow | None, new: JobRow) -> tuple[Fate, str] | None:
+    """The outcome and its reason, or None if the two rows have times that can be compared."""
+    status = ": ".join(filter(None, [new.row["status"], new.row["message"]]))
+    fault = faulty_on_cpu(new.job).get(new.row["variant"])
+    if fault and new.row["status"] != Status.SKIPPED:
+        # Even if the old run had it too: the card's answer and time look as if all were well.
+        return Fate.CPU_FAULT, fault["message"]
+    failed_before = old is not None and old.row["status"] in FAILURES
+    if new.row["status"] in FAILURES:
         # Also with no old row: a `small` problem gets rows on a GPU only once it fails.
-        return Change(pair, STILL_FAILS if failed_before else NOW_FAILS, status)
+        return Fate.STILL_FAILS if failed_before else Fate.NOW_FAILS, status
     if old is None:
-        return Change(pair, NEW)
-    if failed_before and new["status"] in (Status.OK, Status.CHECKED):
-        return Change(pair, MENDED, f"was {old['status']}")
-    if old["status"] == new["status"] == Status.CHECKED:
-        return Change(pair, CHECKED)
-    if not old["status"] == new["status"] == Status.OK:
-        return Change(pair, NO_VERDICT, f"was {old['status']}, now {status}")
-    if pair.differs_in("timer"):
-        return Change(pair, NO_VERDICT, f"timed by {old['timer']}, now by {new['timer']}")
+        return Fate.NEW, ""
+    if failed_before and new.ran:
+        return Fate.MENDED, f"was {old.row['status']}"
+    if old.row["status"] == new.row["status"] == Status.CHECKED:
+        return Fate.RIGHT_IN_BOTH, ""
+    if old.row["status"] == new.row["status"] == Status.OK:
+        reason = _why_not_comparable(old.row, new.row)
+        return (Fate.NO_VERDICT, reason) if reason else None
+    has_stopped = old.ran and not new.ran and _same_kind_of_device(old, new)
+    outcome = Fate.NO_LONGER_RUNS if has_stopped else Fate.NO_VERDICT
+    return outcome, f"was {old.row['status']}, now {status}"
+
+
+def _why_not_comparable(old: Row, new: Row) -> str:
+    """Why the times of two rows must not be compared, or "" if they may."""
+    if old["timer"] != new["timer"]:
+        return f"timed by {old['timer']}, now by {new['timer']}"
     if is_sustained(old) != is_sustained(new):
-        was, now = (row["load"] or "burst" for row in (old, new))
-        return Change(pair, NO_VERDICT, f"the load was {was}, and is now {now}")
-    return None
+        return f"the load was {old['load'] or 'burst'}, and is now {new['load'] or 'burst'}"
+    return ""
 
 
-def _logs(samples: DataFrame) -> dict[Hashable, np.ndarray]:
+def _log_times(samples: DataFrame) -> dict[Hashable, np.ndarray]:
     """For each row, the log of its median time in each repetition."""
     key = [JOB, *ROW_KEY]
     if JOB not in samples:
         samples = samples.assign(**{JOB: 0})
-    # The sweep's samples flatter a row that they chose as the best.
-    confirming = samples["phase"] == "confirm"
-    confirmed = confirming.groupby([samples[name] for name in key]).transform("any")
-    medians = samples[confirming == confirmed].groupby([*key, "block"])["time_us"].median()
+    # A row that was chosen as the best was lucky in its first timing, so only its second counts.
+    is_second = samples["phase"] == "confirm"
+    has_second = is_second.groupby([samples[name] for name in key]).transform("any")
+    medians = samples[is_second == has_second].groupby([*key, "block"])["time_us"].median()
     logs = np.log(medians[medians > 0])
-    return {row: logs.to_numpy()[at] for row, at in logs.groupby(key).indices.items()}
+    return {row: logs.to_numpy()[indices] for row, indices in logs.groupby(key).indices.items()}
 
 
-def _find(logs: Mapping[Hashable, np.ndarray], row: Row | None) -> np.ndarray:
-    key = (row.get(JOB, 0), *(row[name] for name in ROW_KEY)) if row else None
+def _logs_of(row: Row, logs: Mapping[Hashable, np.ndarray]) -> np.ndarray:
+    key = (row.get(JOB, 0), *(row[name] for name in ROW_KEY))
     return logs.get(key, np.empty(0))
 
 
-def _measure(pair: Pair, old: np.ndarray, new: np.ndarray, intervals: int, margin: float) -> Change:
-    speedup = welch(old, new, intervals)
-    ratios = 1 / speedup.value, 1 / speedup.high, 1 / speedup.low
-    return Change(pair, verdict(speedup, margin), "", (exp(old.mean()), exp(new.mean())), *ratios)
+def _measure(
+    pair: Pair, old_logs: np.ndarray, new_logs: np.ndarray, intervals: int, margin: float
+) -> Change:
+    """The change in time, with one of `intervals` intervals that all hold together."""
+    speedup = welch(old_logs, new_logs, intervals)
+    return Change(
+        pair,
+        Fate(verdict(speedup, margin)),
+        times_us=(exp(old_logs.mean()), exp(new_logs.mean())),
+        ratio=1 / speedup.value,
+        low=1 / speedup.high,
+        high=1 / speedup.low,
+    )

@@ -1,20 +1,21 @@
 """The plot of a comparison: each row's change in time, with its interval, against the margin."""
 
-from collections.abc import Sequence
-
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from gpubench.regression.judge import FASTER, SAME, SLOWER, UNCLEAR, Change
+from gpubench.regression.comparison import Comparison, NamedChange
+from gpubench.regression.judge import Fate
 from gpubench.report.plots.style import COLOURS, INK, MUTED, house_style
 from gpubench.report.words import shorten
 
 _GREY, _BLUE, _RED = COLOURS[:3]
-_LOOKS = {SLOWER: (_RED, ">"), FASTER: (_BLUE, "<"), UNCLEAR: (_GREY, "x"), SAME: (_GREY, "o")}
+_LOOKS = {Fate.SLOWER: (_RED, ">"), Fate.FASTER: (_BLUE, "<"), Fate.UNCLEAR: (_GREY, "x"), Fate.SAME: (_GREY, "o"),}
 _NAME_WIDTH = 72
 
 
-def draw(shown: Sequence[tuple[str, Change]], total: int, margin: float) -> Figure:
+def draw(comparison: Comparison, most_rows: int) -> Figure:
+    shown, total = comparison.measured[:most_rows], len(comparison.measured)
+    margin = comparison.margin
     with house_style():
         figure = Figure(figsize=(10, 1.6 + 0.27 * len(shown)), layout="constrained")
         axes = figure.subplots()
@@ -27,7 +28,7 @@ def draw(shown: Sequence[tuple[str, Change]], total: int, margin: float) -> Figu
             labelled.add(change.outcome)
             axes.hlines(place, change.low - 1, change.high - 1, color=colour, linewidth=1.4)
             axes.plot(change.ratio - 1, place, marker, color=colour, markersize=6, label=label)
-        axes.set_yticks(range(len(shown)), [shorten(name, _NAME_WIDTH) for name, _ in shown])
+        axes.set_yticks(range(len(shown)), list(map(_tick_label, shown)))
         axes.set_ylim(len(shown) - 0.4, -0.6)
         axes.tick_params(axis="y", length=0, labelcolor=INK)
         axes.xaxis.set_major_formatter(PercentFormatter(xmax=1))
@@ -37,3 +38,8 @@ def draw(shown: Sequence[tuple[str, Change]], total: int, margin: float) -> Figu
         figure.suptitle(f"What changed between the runs?{part}", x=0.01, ha="left", weight="bold")
         figure.legend(loc="outside lower center", ncols=len(_LOOKS) + 1)
     return figure
+
+
+def _tick_label(named: NamedChange) -> str:
+    name = shorten(named.name, _NAME_WIDTH)
+    return f"{name} (narrow: wrong on some other inputs)" if named.change.is_narrow else name

@@ -1,5 +1,8 @@
+import json
 import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +18,9 @@ from gpubench.store.journal import Entry
 from gpubench.store.merge import merge
 
 pytestmark = pytest.mark.usefixtures("blank_plots")
+SAVED = Path(__file__).parents[1] / "saved_runs"
+MANIFEST = {"overrides": [], "complete": True, "device": {}, "settings": {}}
+CPU = replace(CARD, info=replace(CARD.info, kind="host"))
 
 
 @pytest.fixture
@@ -33,7 +39,7 @@ def compared(tmp_path, job, monkeypatch, capsys):
 
 def in_memory(rows, samples):
     entries = [Entry("", rows, {}), *(Entry("", [], each) for each in samples)]
-    return Run(None, *tables.from_journal(entries, []), {"overrides": []})
+    return Run(None, *tables.from_journal(entries, []), MANIFEST | {})
 
 
 def simulated(times_us, rng, noise):
@@ -73,9 +79,78 @@ def test_a_row_that_now_fails_is_a_regression(compared, old):
     assert "now fails: 1 row a · wrong: dst[3] is 0" in text
 
 
+@pytest.mark.parametrize("others", [[], [timed_row("b")]], ids=["alone", "among others"])
+@pytest.mark.parametrize(
+    ("old", "status"), [(timed_row(), "skipped"), (make_row(), "skipped"), (make_row(), "compiled")]
+)
+def test_a_row_that_no_longer_runs_is_a_regression(compared, old, status, others):
+    regressed, text = compared([old, *others], [make_row(status=status, message="why"), *others])
+    assert regressed
+    assert f"no longer runs: 1 row a · was {old['status']}, now {status}: why" in text
+
+
+@pytest.mark.parametrize("lost", [timed_row("b"), timed_row(n=2), make_row("b")])
+def test_a_row_that_ran_and_is_gone_is_a_regression(compared, lost):
+    regressed, text = compared([timed_row(), lost], [timed_row()])
+    assert regressed and "gone: 1 row" in text
+
+
+@pytest.mark.parametrize("new_run", [{"finish": False}, {"card": CPU}], ids=["unfinished", "cpu"])
+def test_rows_that_a_run_could_not_have_are_no_regression_and_no_pass(compared, new_run):
+    with pytest.raises(InputError):
+        compared([timed_row(), timed_row("b")], [make_row()], **new_run)
+
+
+def test_a_search_may_try_other_knobs_but_must_keep_its_variants():
+    def tried(variant, tile):
+        return timed_row(variant, knobs=f"tile={tile}", param_tile=tile)
+
+    old = in_memory([tried("a", 1), tried("a", 2), tried("b", 1)], [])
+    new = in_memory([tried("a", 1), tried("a", 3)], [])
+    new.manifest["settings"] = {"search_s": 60}
+    outcomes = [change.outcome for change in changes_between(old, new)]
+    assert outcomes == ["no verdict", "new", "not repeated", "gone"]
+
+
+@pytest.mark.parametrize(("saved", "job"), [("format_1_run", "."), ("format_1_sweep", "2")])
+def test_a_race_that_only_an_old_manifest_holds_is_a_regression(
+    saved, job, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    racy = shutil.copytree(SAVED / saved, tmp_path / "racy")
+    path = racy / job / "manifest.json"
+    fault = {"tiled": {"status": "wrong", "message": "a race on tile", "point": "n=33"}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"cpu_check": fault}))
+    assert compare(SAVED / saved, racy) and compare(racy, racy)
+    assert "a race on tile" in capsys.readouterr().out
+    assert not compare(racy, SAVED / saved)
+
+
+def test_a_sweep_without_its_jobs_folders_is_no_pass(tmp_path):
+    partial = shutil.copytree(SAVED / "format_1_sweep", tmp_path / "partial")
+    shutil.rmtree(partial / "2")
+    with pytest.raises(InputError, match="Copy the whole sweep"):
+        compare(SAVED / "format_1_sweep", partial)
+
+
+@pytest.mark.parametrize("was", ["", "narrow"])
+def test_a_narrow_row_is_faster_only_with_its_condition_and_is_news_once(compared, was):
+    new = timed_row(time_us=5, findings="layout narrow", warning="wrong where x < 0")
+    regressed, text = compared([timed_row(findings=was)], [new])
+    assert not regressed
+    assert re.search(r"faster 10.0 µs 5.0\d µs \S+ \S+ to \S+ a · narrow: wrong where x < 0", text)
+    assert ("now narrow: 1 row" in text) == ("Now narrow" in text) == (not was)
+
+
+def test_the_forward_pass_matches_whether_or_not_other_modes_ran(compared):
+    modes = [timed_row(param_mode=mode, problem=mode) for mode in ("forward", "backward")]
+    assert "No regression: 1 same, 1 new." in compared([timed_row()], modes)[1]
+
+
 def test_rows_that_cannot_be_compared_are_listed_without_a_verdict(compared):
     broken = make_row("broken", status="crashed")
-    old = [*map(timed_row, ["a", "lost", "big", "clock"]), broken, {**broken, "variant": "fixed"}]
+    old = [*map(timed_row, ["a", "clock"]), broken, {**broken, "variant": "fixed"}]
+    old += [make_row(name, status="skipped") for name in ("big", "lost")]
     new = [
         *map(timed_row, ["a", "fixed", "added"]),
         make_row("big", status="skipped", message="needs 90 GiB"),
@@ -85,8 +160,8 @@ def test_rows_that_cannot_be_compared_are_listed_without_a_verdict(compared):
     regressed, text = compared(old, new)
     assert not regressed
     for line in (
-        "gone: 1 row lost",
-        "no verdict: 2 rows big · was ok, now skipped: needs 90 GiB",
+        "not repeated: 1 row lost",
+        "no verdict: 2 rows big · was skipped, now skipped: needs 90 GiB",
         "clock · timed by graph, now by events",
         "still fails: 1 row broken",
         "mended: 1 row fixed",
@@ -139,8 +214,7 @@ def test_another_card_of_the_same_model_comes_with_a_caution(compared):
 
 
 def test_checksums_from_a_gpu_and_the_cpu_are_not_taken_for_other_inputs(compared):
-    card = replace(CARD, info=replace(CARD.info, kind="host"))
-    _, text = compared([make_row(inputs_hash="1")], [make_row(inputs_hash="2")], card=card)
+    _, text = compared([make_row(inputs_hash="1")], [make_row(inputs_hash="2")], card=CPU)
     assert "inputs changed" not in text
 
 
