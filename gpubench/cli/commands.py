@@ -182,7 +182,7 @@ def _compare(old: Path, new: Path, margin: float | None) -> int:
 
 
 def _export(folder: Path, form: str) -> int:
-    """Print each problem's winning knobs, as JSON or as a C++ header."""
+    """Print a run's winning knobs, or its results for another tool."""
     from gpubench.exports.formats import export
 
     print(export(folder, form))
@@ -238,7 +238,8 @@ def _parser(command: str) -> argparse.ArgumentParser:
         add("folders", metavar="RUN", type=Path, nargs="+", help="the folder of a run or a sweep")
         add("--analyse", action="store_true", help="also execute the run's analysis.py again")
     if command == "export":
-        add("--format", dest="form", choices=["json", "header"], default="json")
+        formats = ["json", "header", "benchmark-json"]
+        add("--format", dest="form", choices=formats, default="json")
     if command == "compare":
         add("old", metavar="OLD", type=Path, help="the folder of the earlier run")
         add("new", metavar="NEW", type=Path, help="the folder of the later run")

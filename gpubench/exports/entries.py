@@ -4,9 +4,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
+from gpubench.errors import InputError
 from gpubench.model import Row
 from gpubench.report.notices import faulty_on_cpu
-from gpubench.report.results import Results
+from gpubench.report.results import Results, grouped
 from gpubench.store.manifest import Manifest
 from gpubench.store.run import Run, load_jobs
 
@@ -58,12 +59,20 @@ class SavedRun:
     def jobs(self) -> list[Results]:
         if self.run.manifest["kind"] == "run":
             return [Results(self.run)]
-        return list(map(Results, load_jobs(self.run.folder, self.run.manifest["jobs"]).values()))
+        listed = self.run.manifest["jobs"]
+        runs = load_jobs(self.run.folder, listed)
+        if self.run.manifest["complete"] and len(runs) < len(listed):
+            raise InputError(
+                f"{self.run.folder} lacks the folders of some jobs. Copy the whole sweep."
+            )
+        return list(map(Results, runs.values()))
 
     @cached_property
     def best(self) -> list[Entry]:
-        """Each variant's fastest knobs, at each problem of each job."""
-        return [Entry(job, row) for job in self.jobs for rows in job.best.values() for row in rows]
+        """Each variant's fastest row at each problem, over all the jobs that timed it."""
+        entries = [Entry(job, row) for job in self.jobs for row in job.timed if row["best"]]
+        rivals = grouped(entries, lambda entry: (entry.problem_key, entry.row["variant"]))
+        return list(map(_fastest, rivals.values()))
 
     @property
     def unfinished_note(self) -> str:
@@ -82,3 +91,19 @@ class SavedRun:
             if not row["problem"].startswith("small ")
         }
         return len(problems) == 1 and not self.unfinished_note
+
+
+def _fastest(entries: list[Entry]) -> Entry:
+    """The entry of the fastest configuration, among those without a fault if there are any."""
+    typical = []
+    for repeats in grouped(entries, _configuration_key).values():
+        # The median, since the fastest of several repeats would be the luckiest.
+        repeats.sort(key=lambda entry: entry.row["time_us"])
+        typical.append(repeats[len(repeats) // 2])
+    return min(typical, key=lambda entry: (bool(entry.cpu_fault), entry.row["time_us"]))
+
+
+def _configuration_key(entry: Entry) -> Hashable:
+    """Equal for jobs that timed the same knobs again, with the same seed or another."""
+    overrides = tuple(text for text in entry.manifest["overrides"] if not text.startswith("seed="))
+    return entry.row["knobs"], overrides

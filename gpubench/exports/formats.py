@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from gpubench.errors import InputError
+from gpubench.exports.benchmark_json import benchmark_json
 from gpubench.exports.entries import SavedRun
 from gpubench.exports.header import header
 from gpubench.exports.winners import winners
@@ -17,7 +18,11 @@ def _winners_json(saved: SavedRun) -> str:
     return json.dumps(list(map(asdict, winners(saved))), indent=2)
 
 
-_WRITERS: dict[str, Callable[[SavedRun], str]] = {"json": _winners_json, "header": header}
+_WRITERS: dict[str, Callable[[SavedRun], str]] = {
+    "json": _winners_json,
+    "header": header,
+    "benchmark-json": benchmark_json,
+}
 
 
 def export(folder: Path, form: str) -> str:

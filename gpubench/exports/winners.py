@@ -1,8 +1,6 @@
 """The winner of each problem: its knobs, and how it was compiled and launched."""
 
-from collections.abc import Hashable
 from dataclasses import asdict, dataclass, fields
-from statistics import median_low
 from typing import Any
 
 from gpubench.compile.flags import read_flags
@@ -43,29 +41,12 @@ class Winner:
 def winners(saved: SavedRun) -> list[Winner]:
     """One winner for each problem with a time, however many of a sweep's jobs timed it."""
     by_problem = grouped(saved.best, lambda entry: entry.problem_key)
-    return [_describe(_choose(entries), saved) for entries in by_problem.values()]
+    return [_describe(min(entries, key=_rank), saved) for entries in by_problem.values()]
 
 
-def _choose(entries: list[Entry]) -> Entry:
-    """The fastest entry, among those with knobs and without a fault if there are any."""
-
-    def rank(entry: Entry) -> tuple[bool, bool, float]:
-        # A library that is there to be beaten has no knobs to hand over.
-        return not entry.row["knobs"], bool(entry.cpu_fault), entry.row["time_us"]
-
-    return min(map(_median_entry, grouped(entries, _configuration_key).values()), key=rank)
-
-
-def _configuration_key(entry: Entry) -> Hashable:
-    """Equal for jobs that timed the same thing again, with the same seed or another."""
-    overrides = tuple(text for text in entry.manifest["overrides"] if not text.startswith("seed="))
-    return entry.row["variant"], entry.row["knobs"], overrides
-
-
-def _median_entry(repeats: list[Entry]) -> Entry:
-    """The repeat with the median time. The fastest would be the luckiest."""
-    by_time = {entry.row["time_us"]: entry for entry in repeats}
-    return by_time[median_low(entry.row["time_us"] for entry in repeats)]
+def _rank(entry: Entry) -> tuple[bool, bool, float]:
+    """The lowest wins. A library that is there to be beaten has no knobs to hand over."""
+    return not entry.row["knobs"], bool(entry.cpu_fault), entry.row["time_us"]
 
 
 def _describe(entry: Entry, saved: SavedRun) -> Winner:

@@ -74,7 +74,9 @@ class Comparison:
                 "Rows match by experiment, timing, problem, variant and knobs."
             )
         neither_is_timed = self.old.samples.empty and self.new.samples.empty
-        checked = any(change.outcome in (Fate.RIGHT_IN_BOTH, Fate.MENDED) for change in self.changes)
+        checked = any(
+            change.outcome in (Fate.RIGHT_IN_BOTH, Fate.MENDED) for change in self.changes
+        )
         if self.measured or (neither_is_timed and checked):
             return ""
         return (

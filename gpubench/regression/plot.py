@@ -9,7 +9,12 @@ from gpubench.report.plots.style import COLOURS, INK, MUTED, house_style
 from gpubench.report.words import shorten
 
 _GREY, _BLUE, _RED = COLOURS[:3]
-_LOOKS = {Fate.SLOWER: (_RED, ">"), Fate.FASTER: (_BLUE, "<"), Fate.UNCLEAR: (_GREY, "x"), Fate.SAME: (_GREY, "o"),}
+_LOOKS = {
+    Fate.SLOWER: (_RED, ">"),
+    Fate.FASTER: (_BLUE, "<"),
+    Fate.UNCLEAR: (_GREY, "x"),
+    Fate.SAME: (_GREY, "o"),
+}
 _NAME_WIDTH = 72
 
 
