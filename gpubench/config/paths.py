@@ -1,8 +1,10 @@
 """Finds `conf/`, the built-in experiments, and the files that `experiment=` and `defaults` name."""
 
+import filecmp
 import os
 import secrets
 import string
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -59,6 +61,28 @@ def find_experiment(choice: str, config_dir: Path | None = None) -> Path:
     ]
     offer = suggest(choice, [*sorted(named_experiments(config_dir)), *nearby])
     raise InputError(f"There is no experiment '{choice}'. {offer}")
+
+
+def find_data_file(value: str, folders: Sequence[Path]) -> Path | None:
+    """The file that a parameter's value names, in the working directory or else in `folders`."""
+    if "." not in value and "/" not in value:
+        return None
+    path = expanded(value)
+    here = path.absolute() if _is_file(path) else None
+    beside = next((folder / path for folder in folders if _is_file(folder / path)), None)
+    if here and beside and not filecmp.cmp(here, beside, shallow=False):
+        raise InputError(
+            f"'{value}' names two different files, {here} and {beside}. "
+            "Give a path that fits only one of them, or rename one."
+        )
+    if not here and not beside and value.startswith(("/", "./", "../", "~/")):
+        raise InputError(f"there is no file {value}.")
+    return here or beside
+
+
+def _is_file(path: Path) -> bool:
+    # Path.is_file would raise for text that is too long to be a file's name.
+    return os.path.isfile(path)  # noqa: PTH113
 
 
 def find_base(entry: str, file: Path, config_dir: Path | None) -> Path | None:

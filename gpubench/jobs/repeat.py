@@ -183,6 +183,7 @@ def _job_from_copy(
         saved["experiment"],
         saved["overrides"],
         files,
+        is_saved=True,
     )
     moved = [replace(v, options=tuple(map(kept, v.options))) for v in job.experiment.variants]
     experiment = replace(job.experiment, variants=tuple(moved))

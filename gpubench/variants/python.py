@@ -35,6 +35,7 @@ _MOST_HELD = 20_000
 
 class FunctionVariant(Variant):
     runs_on_cpu = False
+    own_keys = ("args",)
 
     def functions(self) -> list[str]:
         return [*super().functions(), self.entry]

@@ -48,6 +48,8 @@ class Variant(ABC):
 
     # Whether the CPU check has anything to say about its answers.
     runs_on_cpu: ClassVar[bool] = True
+    # The keys that this kind takes in experiment.yaml, besides those that every kind takes.
+    own_keys: ClassVar[tuple[str, ...]] = ()
 
     name: str
     # What the kind's own setting names, such as a kernel or a function.

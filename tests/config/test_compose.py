@@ -161,8 +161,11 @@ def test_the_authors_words_stay_text(words, write_experiment):
         ("{}", "{source: kernel.cu}", "no source file 'kernel.cu'. Did you mean 'kernels.cu'"),
         ("{}", "{kernel: 'k<{til}>'}", "Did you mean 'tile'"),
         ("{}", "{where: !wide }", "Write 'not'"),
-        ("{}", "{_target_: no.such.Class}", "_target_: .*no.such.Class"),
-        ("{}", "{_target_: builtins.dict}", "does not build a variant"),
+        ("{}", "{_target_: this.s}", "_target_: .*this.s"),
+        ("{}", "{launcher: f, launch: {block: 1}}", "'launch' has no effect on a 'launcher'"),
+        ("{}", "{call: f, launch: {block: 1}}", "'launch' has no effect on a 'call'"),
+        ("{}", "{function: f, defines: {N: 1}}", "'defines' has no effect on a 'function'"),
+        ("{}", "{function: f, kernel: k}", "give 'function' or 'kernel', not both"),
         ("parent: naive", "parent: niave", "Did you mean 'naive'"),
         ("params:", "margin: '0.02'\nparams:", "margin: .*without quotes"),
         ("  tile:", "\ttile:", ":4: .*Indent with spaces"),
@@ -273,13 +276,18 @@ def test_a_variant_merges_its_launch_and_where_over_the_experiments(compose):
     assert (naive.where, tiled.where) == (("n > 1", "False"), ("n > 1",))
 
 
-def test_data_files_are_found_from_the_working_directory_first(compose, tmp_path, monkeypatch):
+def test_data_files_are_found_in_the_working_directory_or_beside_the_experiment(
+    compose, tmp_path, monkeypatch
+):
     folder = compose().experiment.folders[0]
     for file in (tmp_path / "a.mtx", folder / "a.mtx", folder / "b.mtx"):
         file.touch()
     monkeypatch.chdir(tmp_path)
     files = compose("+params.matrix=[a.mtx,b.mtx,ld.ca]").experiment.files
     assert files == {"a.mtx": tmp_path / "a.mtx", "b.mtx": folder / "b.mtx"}
+    (folder / "a.mtx").write_text("other")
+    with pytest.raises(InputError, match=f"files, {tmp_path}/a.mtx and {folder}/a.mtx"):
+        compose("+params.matrix=a.mtx")
 
 
 def test_a_saved_config_builds_the_same_job(compose):

@@ -26,6 +26,8 @@ _DRY_LAUNCHES = 256
 
 
 class CallVariant(Variant):
+    own_keys = ("source", "defines", "options", "args")
+
     def functions(self) -> list[str]:
         return [*super().functions(), self.entry]
 

@@ -15,6 +15,8 @@ from gpubench.variants.variant import Compile, Compiled, Configuration, Variant
 
 
 class RawKernelVariant(Variant):
+    own_keys = ("source", "defines", "options", "launch", "args")
+
     def validate(self) -> None:
         self.require_source()
         if "block" not in self.launch or not self.launch.keys() & {"threads", "grid"}:

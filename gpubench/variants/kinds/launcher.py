@@ -20,6 +20,7 @@ from gpubench.variants.variant import Compiled, Compilers, Variant
 
 class LauncherVariant(Variant):
     runs_on_cpu = False
+    own_keys = ("source", "defines", "options", "args")
 
     def validate(self) -> None:
         self.require_source()
