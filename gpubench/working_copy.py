@@ -18,6 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -171,7 +172,7 @@ class WorkingCopy:
         with (self.root / f"{name}.jsonl").open("a") as file:
             file.write(json.dumps(value) + "\n")
 
-    def _read(self, name: str) -> list[str]:
+    def _read(self, name: str) -> list[Any]:
         with suppress(FileNotFoundError), (self.root / f"{name}.jsonl").open() as file:
             return [json.loads(line) for line in file if line.endswith("\n")]
         return []
