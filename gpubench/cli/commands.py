@@ -238,7 +238,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
         add("folders", metavar="RUN", type=Path, nargs="+", help="the folder of a run or a sweep")
         add("--analyse", action="store_true", help="also execute the run's analysis.py again")
     if command == "export":
-        formats = ["json", "header", "benchmark-json"]
+        formats = ["json", "header", "markdown", "latex", "benchmark-json"]
         add("--format", dest="form", choices=formats, default="json")
     if command == "compare":
         add("old", metavar="OLD", type=Path, help="the folder of the earlier run")

@@ -40,8 +40,8 @@ def given_job(
 
 
 def was_given(manifest: Mapping[str, Any]) -> bool:
-    """Any experiment in a file has sources."""
-    return manifest["kind"] == "run" and manifest["experiment"] == NAME and not manifest["sources"]
+    """Whether `measure` made the run, or all the sweep's jobs. Any other has sources."""
+    return manifest["config"].get("experiment") == NAME and not manifest["sources"]
 
 
 @cache

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from gpubench.exports.entries import Entry, SavedRun
+from gpubench.exports.entries import ExportRow, SavedRun
 from gpubench.report.results import is_sustained
 from gpubench.report.words import dotted, printable
 
@@ -33,7 +33,7 @@ def benchmark_json(saved: SavedRun) -> str:
     return json.dumps(results, indent=2)
 
 
-def _name(entry: Entry) -> str:
+def _name(entry: ExportRow) -> str:
     """The action compares results of one name, from commit to commit.
 
     So a name holds all that makes times comparable, and not the best knobs, which may change.

@@ -13,7 +13,7 @@ from gpubench.store.run import Run, load_jobs
 
 
 @dataclass(frozen=True)
-class Entry:
+class ExportRow:
     """A row, with the job that it belongs to."""
 
     results: Results
@@ -68,9 +68,9 @@ class SavedRun:
         return list(map(Results, runs.values()))
 
     @cached_property
-    def best(self) -> list[Entry]:
+    def best(self) -> list[ExportRow]:
         """Each variant's fastest row at each problem, over all the jobs that timed it."""
-        entries = [Entry(job, row) for job in self.jobs for row in job.timed if row["best"]]
+        entries = [ExportRow(job, row) for job in self.jobs for row in job.timed if row["best"]]
         rivals = grouped(entries, lambda entry: (entry.problem_key, entry.row["variant"]))
         return list(map(_fastest, rivals.values()))
 
@@ -85,7 +85,7 @@ class SavedRun:
     def has_one_problem(self) -> bool:
         """Whether it is finished and has a single problem, counting those that have no time."""
         problems = {
-            Entry(job, row).problem_key
+            ExportRow(job, row).problem_key
             for job in self.jobs
             for row in job.rows
             if not row["problem"].startswith("small ")
@@ -93,7 +93,7 @@ class SavedRun:
         return len(problems) == 1 and not self.unfinished_note
 
 
-def _fastest(entries: list[Entry]) -> Entry:
+def _fastest(entries: list[ExportRow]) -> ExportRow:
     """The entry of the fastest configuration, among those without a fault if there are any."""
     typical = []
     for repeats in grouped(entries, _configuration_key).values():
@@ -103,7 +103,7 @@ def _fastest(entries: list[Entry]) -> Entry:
     return min(typical, key=lambda entry: (bool(entry.cpu_fault), entry.row["time_us"]))
 
 
-def _configuration_key(entry: Entry) -> Hashable:
+def _configuration_key(entry: ExportRow) -> Hashable:
     """Equal for jobs that timed the same knobs again, with the same seed or another."""
     overrides = tuple(text for text in entry.manifest["overrides"] if not text.startswith("seed="))
     return entry.row["knobs"], overrides

@@ -6,7 +6,7 @@ from typing import Any
 from gpubench.compile.flags import read_flags
 from gpubench.config.schema import saved_variants
 from gpubench.errors import Failure, InputError
-from gpubench.exports.entries import Entry, SavedRun
+from gpubench.exports.entries import ExportRow, SavedRun
 from gpubench.expressions import Evaluator
 from gpubench.model import DeviceInfo, Point
 from gpubench.report.results import grouped
@@ -44,12 +44,12 @@ def winners(saved: SavedRun) -> list[Winner]:
     return [_describe(min(entries, key=_rank), saved) for entries in by_problem.values()]
 
 
-def _rank(entry: Entry) -> tuple[bool, bool, float]:
+def _rank(entry: ExportRow) -> tuple[bool, bool, float]:
     """The lowest wins. A library that is there to be beaten has no knobs to hand over."""
     return not entry.row["knobs"], bool(entry.cpu_fault), entry.row["time_us"]
 
 
-def _describe(entry: Entry, saved: SavedRun) -> Winner:
+def _describe(entry: ExportRow, saved: SavedRun) -> Winner:
     row = entry.row
     point = _typed_point(entry)
     knobs = {name: value for name, value in point.items() if _is_knob(name, row["knobs"])}
@@ -79,7 +79,7 @@ def _is_knob(name: str, knobs_label: str) -> bool:
     return f", {name}=" in f", {knobs_label}"
 
 
-def _typed_point(entry: Entry) -> Point:
+def _typed_point(entry: ExportRow) -> Point:
     """The row's parameters as the config has them. A column with a fraction holds 2 as 2.0."""
     point = point_of(entry.row)
     typed: dict[str, Any] = {}
@@ -90,17 +90,17 @@ def _typed_point(entry: Entry) -> Point:
     return typed
 
 
-def _faster_entries(entry: Entry) -> list[Entry]:
+def _faster_entries(entry: ExportRow) -> list[ExportRow]:
     """The other variants of the entry's own job that are clearly faster at its problem."""
     faster = []
     for row in entry.results.best[entry.row["problem"]]:
         ratio = entry.results.versus(row, entry.row)
         if ratio and ratio.verdict == "faster":
-            faster.append(Entry(entry.results, row))
+            faster.append(ExportRow(entry.results, row))
     return faster
 
 
-def _build_and_launch(entry: Entry, point: Point) -> dict[str, Any]:
+def _build_and_launch(entry: ExportRow, point: Point) -> dict[str, Any]:
     """The winner's `arch`, `kernel`, `defines`, `options` and `launch`, from the saved config."""
     manifest, folder = entry.manifest, entry.results.run.folder
     card = manifest["device"]

@@ -1,0 +1,1 @@
+"""The pytest fixture `gpu_benchmark`, and its options."""
