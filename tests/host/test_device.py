@@ -1,5 +1,7 @@
 """What the CPU device does with a kernel of one parameter, `unsigned* y`."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -241,3 +243,29 @@ def test_a_missing_compiler_is_named_with_the_remedy(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(InputError, match=r"no-such-compiler.*apt install g\+\+"):
         host_card()
+
+
+PAIR = "struct Pair { unsigned a, b; };"
+# With an assignment that the user wrote, all on line 1.
+OWN_PAIR = "struct Pair { unsigned a, b; __device__ void operator=(const Pair& p) { a = p.a; } };"
+
+
+@pytest.mark.parametrize(
+    ("struct", "copy", "line"),
+    [
+        (PAIR, "Pair p; p = s[threadIdx.x];", 4),
+        (PAIR, "Pair p = s[threadIdx.x];", 4),
+        (PAIR.replace("}", "Pair& operator=(const Pair&) = default; }"), "s[9] = s[0];", 4),
+        (PAIR, "auto copy = [&] { s[threadIdx.x] = Pair{}; };\ncopy();", 4),
+        (OWN_PAIR, "Pair p; p = s[threadIdx.x];", 1),
+    ],
+)
+def test_a_fault_in_a_structs_copy_is_put_at_a_line_that_the_user_wrote(run, struct, copy, line):
+    failure = failure_of(run, f"__shared__ Pair s[8];\n{copy}", struct)
+    assert failure.causes[0].event.startswith(f"my kernels.cu:{line}: ")
+
+
+def test_a_race_between_copies_of_structs_names_the_lines_of_both(run):
+    body = "__shared__ Pair s[64];\ns[threadIdx.x] = Pair{1, 2};\nPair p = s[0];"
+    (fault,) = failure_of(run, body, PAIR).causes
+    assert re.findall(r"\.cu:(\d+)", fault.event) == ["5", "4"]

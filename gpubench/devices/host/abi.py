@@ -33,7 +33,7 @@ class Region(Structure):
 
 
 class Event(Structure):
-    _fields_ = (("text", c_char * 512), ("here", c_size_t * 12), ("there", c_size_t))
+    _fields_ = (("text", c_char * 512), ("here", c_size_t * 12), ("there", c_size_t * 2))
 
 
 class Request(Structure):

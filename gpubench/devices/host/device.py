@@ -24,8 +24,8 @@ from gpubench.findings.limits import OverLimit
 from gpubench.model import Build, Card, Kernel, Launch, Status
 
 _ALIGNMENT_BYTES = 256
-# The runtime keeps 20 bytes about each 4 that a kernel writes.
-_BYTES_PER_WATCHED_BYTE = 6
+# The runtime keeps 24 bytes about each 4 that a kernel writes.
+_BYTES_PER_WATCHED_BYTE = 7
 # Unoptimised code keeps on its stack what a GPU keeps in registers, or folds away.
 _EXTRA_STACK_BYTES = 96 << 10
 _MAX_BLOCKS = 2**31 - 1

@@ -19,8 +19,8 @@ def reports(events: Iterable[Event], module: Module) -> dict[Kind, str]:
 
 
 def _report(event: Event, module: Module) -> str:
-    line = next(filter(None, map(module.line, event.here)), "")
-    other_line = module.line(event.there)
+    line = module.source_lines.innermost(event.here)
+    other_line = module.source_lines.innermost(event.there)
     template = event.text.decode(errors="replace")
     text = template.replace("{there}", f" ({other_line})" if other_line else "")
     return f"{line}: {text}" if line else text

@@ -1,8 +1,7 @@
-"""A kernel's library in memory: its entry, its variables, and the source line of any address."""
+"""A kernel's library in memory: its entry, and where its variables lie."""
 
 import ctypes
 import re
-from bisect import bisect_left
 from functools import cache, cached_property
 from io import BytesIO
 from pathlib import Path
@@ -15,6 +14,7 @@ from elftools.elf.sections import SymbolTableSection
 from gpubench.compile.signature import scoped_name
 from gpubench.devices.host import toolchain
 from gpubench.devices.host.abi import Region, Space
+from gpubench.devices.host.source_lines import SourceLines
 from gpubench.devices.host.unsupported import cannot_run
 
 _SHARED_ORIGIN = "gpubench_shared_origin"
@@ -88,28 +88,9 @@ class Module:
             if symbol["st_info"]["type"] == kind
         ]
 
-    def line(self, return_address: int) -> str:
-        """`file:line` of a call, or nothing if it lies outside the user's code."""
-        addresses, places = self._lines
-        row = bisect_left(addresses, return_address - self._base) - 1
-        return places[row] if row >= 0 else ""
-
     @cached_property
-    def _lines(self) -> tuple[list[int], list[str]]:
-        dwarf = self._elf.get_dwarf_info()
-        program = dwarf.line_program_for_CU(next(dwarf.iter_CUs()))
-        assert program
-        folders = [b"", *program["include_directory"]]
-        files = [
-            Path(folders[f.dir_index].decode(), f.name.decode()) for f in program["file_entry"]
-        ]
-        rows = []
-        for state in (entry.state for entry in program.get_entries() if entry.state):
-            file = files[state.file - 1]
-            ours = state.end_sequence or toolchain.FOLDER in file.parents or file.name == "<entry>"
-            rows.append((state.address, "" if ours else f"{file.name}:{state.line}"))
-        rows.sort(key=lambda row: (row[0], bool(row[1])))
-        return [address for address, _ in rows], [place for _, place in rows]
+    def source_lines(self) -> SourceLines:
+        return SourceLines(self._elf.get_dwarf_info(), self._base)
 
 
 @cache

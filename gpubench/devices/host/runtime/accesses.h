@@ -84,8 +84,11 @@ static void store(const Access& access) {
   watch_write(*region, access);
 }
 
-#define ACCESS(address, size, style) \
-  { (const u8*)address, size_t(size), Style::style, __builtin_return_address(0) }
+// A frame starts with the address of its caller's frame, and then has its own return address.
+#define CALLERS_RETURN_ADDRESS (*(void***)__builtin_frame_address(0))[1]
+#define ACCESS(address, size, style)                                           \
+  { (const u8*)address, size_t(size), Style::style, __builtin_return_address(0), \
+    CALLERS_RETURN_ADDRESS }
 
 void gpubench_volatile(const void* address, int size, int alignment, bool writes) {
   if (uintptr_t(address) % alignment)

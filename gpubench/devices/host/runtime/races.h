@@ -9,7 +9,8 @@ struct Access {
   const u8* address;
   size_t size;
   Style style;
-  const void* code;
+  // The return addresses in the function that makes it, and in that function's caller.
+  const void *code, *caller;
 };
 
 // A write that raced. It matters only if it changes the word, which is known once it has been made.
@@ -68,7 +69,8 @@ __attribute__((format(printf, 3, 4))) static void describe_race(Event& event,
   va_start(values, format);
   describe(event, format, values);
   va_end(values);
-  event.there = uintptr_t(launch.entry) + int(write.code);
+  event.there[0] = uintptr_t(launch.entry) + int(write.code);
+  event.there[1] = uintptr_t(launch.entry) + int(write.caller);
 }
 
 static Text writer_name(const Write& write) { return thread_name(write.thread, write.block - 1); }
@@ -145,6 +147,7 @@ static void watch_write(Watched& region, const Access& access) {
     write.block = block->rank + 1;
     write.thread = thread->rank;
     write.code = uintptr_t(access.code) - uintptr_t(launch.entry);
+    write.caller = uintptr_t(access.caller) - uintptr_t(launch.entry);
     write.before = *word;
     write.bytes = bytes;
     write.ever_written |= bytes;

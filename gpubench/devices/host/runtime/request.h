@@ -35,9 +35,9 @@ constexpr int FRAMES = 12;
 struct Event {
   // Empty if it did not happen. "{there}" stands for the source line of `there`.
   char text[512];
-  // Return addresses, innermost first.
+  // Return addresses, innermost first: of this event, and of the write that it races with.
   uintptr_t here[FRAMES];
-  uintptr_t there;
+  uintptr_t there[2];
 };
 
 struct Request {

@@ -39,7 +39,7 @@ struct Warp {
 struct Write {
   Time time;
   u32 block;  // Its rank plus one, so that zeroed memory means no write.
-  u32 code;   // The return address, from the entry function.
+  u32 code, caller;  // Those of its Access, as offsets from the entry function.
   u32 before;  // What the word held.
   u16 thread;
   u16 bytes : 4, ever_written : 4, plain : 1;
