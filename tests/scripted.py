@@ -16,6 +16,7 @@ from gpubench.findings.card import PowerLimit, TooHot
 from gpubench.model import Launch, ObservedKernel
 
 BRACKET_US, FLOOR_US, COPY_GB_PER_S = 3.0, 0.5, 1000.0
+BLOCK_START_NS = 80.0
 # Costs with a meaning of their own.
 DIES_WHILE_TIMED, UNCAPTURABLE, THROTTLES, SLOWER_ALONE = 13.0, 17.0, 19.0, 47.0
 # From this cost on, work draws more power, and slows by a fifth under load.
@@ -93,6 +94,9 @@ class Stopwatch:
 
     def copy_gb_per_s(self):
         return COPY_GB_PER_S
+
+    def block_start_ns(self):
+        return BLOCK_START_NS
 
     def graph(self, launches):
         self.capturing = True

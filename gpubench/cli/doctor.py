@@ -118,6 +118,9 @@ def _compiler(arch: str) -> Iterator[_Diagnosis]:
     else:
         text = f"none was found that reads {arch}, so runs will have no SASS. To add it:"
         command = wheels.pip_install("--upgrade", "nvidia-cuda-nvdisasm")
+        # Only CUDA 12's reads cards before Turing, and it comes in no wheel.
+        if int(arch.removeprefix("sm_")) < 75:
+            command = "conda install -c conda-forge cuda-nvdisasm=12"
         yield _Diagnosis("absent", "nvdisasm", text, command)
 
 

@@ -1,15 +1,13 @@
 """Finds the source line of each instruction, in a second build that has line information."""
 
 import re
-import subprocess
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from gpubench.compile import toolkit
-from gpubench.compile.nvdisasm import machine_code
+from gpubench.compile.nvdisasm import machine_code, output_of
 from gpubench.compile.ptx import steady
 from gpubench.compile.source.includes import File
 from gpubench.model import Kernel
@@ -73,8 +71,7 @@ def _own_listing(kernel: Kernel, annotated: Path) -> str:
 
 @lru_cache(maxsize=32)
 def _sections(cubin: Path) -> dict[str, str]:
-    command = [str(toolkit.program("nvdisasm")), "-ndf", "-c", "-gi", str(cubin)]
-    listing = subprocess.run(command, capture_output=True, errors="replace").stdout
+    listing = output_of("-ndf", "-c", "-gi", str(cubin))
     _, *parts = re.split(r"(?m)^\s*\.section\s+\.text\.([^,\s]+).*$", listing)
     return dict(zip(parts[::2], parts[1::2], strict=True))
 

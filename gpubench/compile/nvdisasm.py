@@ -22,6 +22,10 @@ from gpubench.model import Kernel
 _BASE = 0x7A00_0000_0000
 _ADDRESS = re.compile(r"0x7a[0-9a-f]{10}\b")
 _LINE = re.compile(r"/\*([0-9a-f]+)\*/([^;\n]*);")
+_BEFORE_VOLTA = ("SM50", "SM52", "SM53", "SM60", "SM61", "SM62")
+_SHORT_TARGET = re.compile(
+    r"(?P<start>\b(?:BRA|CAL|SSY|PBK|PCNT|PRET|PEXIT)\b[^;\n]*?)0x(?P<offset>[0-9a-f]+)"
+)
 _LOCK = threading.Lock()
 # So many take nvdisasm about as long to read as it takes to start.
 _KERNELS_A_RUN = 32
@@ -67,22 +71,45 @@ def _arch(kernel: Kernel) -> str:
     return kernel.flags[0].replace("-arch=sm_", "SM")
 
 
+def output_of(*arguments: str) -> str:
+    """What the first installed nvdisasm that accepts the arguments prints, or "" if none does.
+
+    That of CUDA 13, the only one in a wheel, refuses cards before Turing. A toolkit's may not.
+    """
+    for nvdisasm in toolkit.programs("nvdisasm"):
+        done = subprocess.run([nvdisasm, *arguments], capture_output=True, errors="replace")
+        if done.returncode == 0:
+            return done.stdout
+    return ""
+
+
+def _in_later_style(output: str) -> str:
+    """Maxwell's or Pascal's output without braces around pairs, and with whole branch targets."""
+
+    def whole_target(branch: re.Match[str]) -> str:
+        address = _BASE + int(branch["offset"], 16)
+        # Every 32 bytes start with a word of scheduling bits, which is not listed.
+        if address % 32 == 0:
+            address += 8
+        return f"{branch['start']}{address:#x}"
+
+    return _SHORT_TARGET.sub(whole_target, output.replace("{", "").replace("}", ";"))
+
+
 def _save(kernels: Sequence[Kernel]) -> None:
-    nvdisasm = toolkit.program("nvdisasm")
-    if nvdisasm is None:
-        return
     codes = [machine_code(kernel.cubin, kernel.symbol) for kernel in kernels]
     starts = list(accumulate(map(len, codes), initial=_BASE))
+    arch = _arch(kernels[0])
     with tempfile.NamedTemporaryFile() as file:
         file.write(b"".join(codes))
         file.flush()
-        command = [str(nvdisasm), "-ndf", "-b", _arch(kernels[0]), "-base", hex(_BASE), file.name]
-        done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        # An nvdisasm that does not know this architecture is as good as none.
+        output = output_of("-ndf", "-b", arch, "-base", hex(_BASE), file.name)
+    if not output:
         return
+    if arch in _BEFORE_VOLTA:
+        output = _in_later_style(output)
     lines: list[dict[int, str]] = [{} for _ in kernels]
-    for address, text in _LINE.findall(done.stdout):
+    for address, text in _LINE.findall(output):
         owner = bisect_right(starts, int(address, 16)) - 1
         lines[owner][int(address, 16)] = text.strip()
     for kernel, own in zip(kernels, lines, strict=True):

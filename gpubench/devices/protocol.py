@@ -123,6 +123,9 @@ class Stopwatch(Hashable, Protocol):
 
     def copy_gb_per_s(self) -> float: ...
 
+    def block_start_ns(self) -> float:
+        """The least time between the starts of two blocks on one SM."""
+
     def peak_gops_per_s(self, arithmetic: str) -> float | None:
         """The card's ceiling for that kind, if it can be measured."""
 

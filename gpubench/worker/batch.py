@@ -251,7 +251,11 @@ class BatchRun:
             name: _typical(getattr(state, name) for state in states)
             for name in ("sm_clock_mhz", "memory_clock_mhz")
         }
-        self._facts = {"clocks": clocks, "copy_gb_per_s": watch.copy_gb_per_s()}
+        self._facts = {
+            "clocks": clocks,
+            "copy_gb_per_s": watch.copy_gb_per_s(),
+            "block_start_ns": watch.block_start_ns(),
+        }
         disturbances = {warning for state in states for warning in state.warnings}
         # A case that pins the mode knows that its data outgrows the cache.
         expected: set[Finding | str] = {OutgrowsL2()} if self._data.case.cache else set()

@@ -147,3 +147,9 @@ def test_no_advice_installs_gpubench_with_an_extra_which_would_bring_cuda_13():
     files = [file for pattern in patterns for file in ROOT.glob(pattern)]
     advice = re.compile(r"pip install.*(\.|gpubench\S*)\[")
     assert [file for file in files if advice.search(file.read_text())] == []
+
+
+def test_a_card_before_turing_is_offered_the_nvdisasm_that_reads_it(monkeypatch):
+    monkeypatch.setattr(doctor, "compile_kernel", lambda *_: None)
+    monkeypatch.setattr(toolkit, "program", lambda name: None)
+    assert "cuda-nvdisasm=12" in str(list(doctor._compiler("sm_70"))[-1])

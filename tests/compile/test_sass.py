@@ -52,7 +52,7 @@ def test_one_run_of_nvdisasm_gives_what_it_says_of_each_cubin(kernels, monkeypat
 
 
 def test_without_nvdisasm_there_are_no_facts(kernels, monkeypatch):
-    monkeypatch.setattr(toolkit, "program", lambda name: None)
+    monkeypatch.setattr(toolkit, "programs", lambda name: [])
     assert sass.disassemble(kernels[0]) == ""
     assert sass.facts("") == {}
 

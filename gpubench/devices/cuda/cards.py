@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -9,6 +10,7 @@ from uuid import UUID
 
 from gpubench.compile import wheels
 from gpubench.devices.cuda.driver import DriverError, checked
+from gpubench.errors import InputError
 from gpubench.model import Card, DeviceInfo
 
 BACKEND = "gpubench.devices.cuda.device:CudaDevice"
@@ -32,15 +34,46 @@ _ATTRIBUTES = {
 }
 
 
+@dataclass(frozen=True)
+class _Search:
+    # By CUDA's ordinal. A card that the compiler cannot compile for leaves a gap.
+    usable: dict[int, Card] = field(default_factory=dict)
+    # If the machine has a GPU and none is usable: the cause and its remedy.
+    obstacle: str = ""
+
+
 def cards() -> list[Card]:
-    """In the driver's order, which honours `CUDA_VISIBLE_DEVICES`."""
+    """The usable cards in the driver's order, which honours `CUDA_VISIBLE_DEVICES`."""
+    return list(_usable().values())
+
+
+def ordinal_of(card: Card) -> int:
+    """The number by which CUDA knows the card in this process."""
+    ordinals = {usable.uuid: ordinal for ordinal, usable in _usable().items()}
+    return ordinals[card.uuid]
+
+
+def card_at(ordinal: int) -> Card:
+    """The card that CUDA knows by this number. Raises `InputError` if it is not usable."""
+    usable = _usable()
+    if ordinal not in usable:
+        other_ordinal, other = next(iter(usable.items()))
+        raise InputError(
+            f"The installed CUDA compiler cannot compile for the current GPU, cuda:{ordinal}. "
+            f"Make your arrays on the {other.info.name}, after "
+            f"torch.cuda.set_device({other_ordinal}) or cupy.cuda.Device({other_ordinal}).use()."
+        )
+    return usable[ordinal]
+
+
+def _usable() -> dict[int, Card]:
     with _SEARCHING:
-        return _search()[0]
+        return _search().usable
 
 
 def why_unusable() -> str:
     """The cause and its remedy, if this machine has a GPU but `cards` has none."""
-    return _search()[1]
+    return _search().obstacle
 
 
 def why_no_card() -> str:
@@ -48,38 +81,65 @@ def why_no_card() -> str:
 
 
 @cache
-def _search() -> tuple[list[Card], str]:
-    version = wheels.driver_version()
-    if version is None:
+def _search() -> _Search:
+    driver_cuda = wheels.driver_version()
+    if driver_cuda is None:
+        if not _on_the_bus():
+            return _Search()
         remedy = "Install NVIDIA's driver, release 580 or later. In Docker, add `--gpus all`."
-        return [], f"Its driver (libcuda.so.1) was not found. {remedy}" if _on_the_bus() else ""
-    supported = "The driver supports CUDA {}.{}".format(*version)
-    if version[0] < 12:
-        return [], f"{supported}, and gpubench needs 12 or later. Update it to release 580."
-    try:
-        from cuda.bindings import driver, nvrtc
+        return _Search(obstacle=f"Its driver (libcuda.so.1) was not found. {remedy}")
+    if obstacle := _version_mismatch(driver_cuda):
+        return _Search(obstacle=obstacle)
 
-        _, compiler_major, _ = nvrtc.nvrtcVersion()
-    except (ImportError, RuntimeError):
-        return [], f"NVIDIA's Python packages are missing. {wheels.reinstall()}"
-    if version[0] < compiler_major:
-        cause = f"{supported}, and the installed packages need CUDA {compiler_major}."
-        return [], f"{cause} {wheels.reinstall(version[0])}"
+    from cuda.bindings import driver, nvrtc
+
     try:
         checked(driver.cuInit(0))
-        found = [_card(ordinal, version) for ordinal in range(checked(driver.cuDeviceGetCount()))]
+        count = checked(driver.cuDeviceGetCount())
+        found = {ordinal: _card(ordinal, driver_cuda) for ordinal in range(count)}
     except DriverError as error:
-        return [], _why_refused(str(error))
+        return _Search(obstacle=_why_refused(str(error)))
     targets = checked(nvrtc.nvrtcGetSupportedArchs())
-    usable = [card for card in found if _capability(card) in targets]
-    if usable or not found:
-        return usable, ""
-    cause = f"CUDA {compiler_major} cannot compile for {found[0].info.name} ({found[0].info.arch})."
-    other = 12 if _capability(found[0]) < min(targets) else 13
-    if other == compiler_major:
-        return [], f"{cause} gpubench cannot time on it."
-    first = "Update the driver to release 580 or later. " if other > version[0] else ""
-    return [], f"{cause} {first}{wheels.reinstall(other)}"
+    usable = {ordinal: card for ordinal, card in found.items() if _capability(card) in targets}
+    if found and not usable:
+        return _Search(obstacle=_why_no_target(found[0], targets, driver_cuda[0]))
+    return _Search(usable)
+
+
+def _compiler_major() -> int:
+    from cuda.bindings import nvrtc
+
+    _, major, _ = nvrtc.nvrtcVersion()
+    return major
+
+
+def _version_mismatch(driver_cuda: tuple[int, int]) -> str:
+    """Why the driver and the installed packages cannot work together, or "" if they can."""
+    driver_major, driver_minor = driver_cuda
+    supported = f"The driver supports CUDA {driver_major}.{driver_minor}"
+    if driver_major < 12:
+        return f"{supported}, and gpubench needs 12 or later. Update it to release 580."
+    try:
+        compiler_major = _compiler_major()
+    except (ImportError, RuntimeError):
+        return f"NVIDIA's Python packages are missing. {wheels.reinstall()}"
+    if driver_major < compiler_major:
+        cause = f"{supported}, and the installed packages need CUDA {compiler_major}."
+        return f"{cause} {wheels.reinstall(driver_major)}"
+    return ""
+
+
+def _why_no_target(card: Card, targets: list[int], driver_major: int) -> str:
+    """The cause and the remedy, for a card that is not among the compiler's targets."""
+    compiler_major = _compiler_major()
+    cause = f"CUDA {compiler_major} cannot compile for {card.info.name} ({card.info.arch})."
+    needed_major = 12 if _capability(card) < min(targets) else 13
+    if needed_major == compiler_major:
+        return f"{cause} gpubench cannot time on it."
+    remedy = wheels.reinstall(needed_major)
+    if needed_major > driver_major:
+        remedy = f"Update the driver to release 580 or later. {remedy}"
+    return f"{cause} {remedy}"
 
 
 def _capability(card: Card) -> int:
@@ -96,6 +156,7 @@ def _on_the_bus() -> bool:
 
 
 def _why_refused(error: str) -> str:
+    """The cause and the remedy for the driver's error, or "" if there simply is no GPU."""
     if error == "CUDA_ERROR_NO_DEVICE":
         if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
             return (
@@ -127,7 +188,7 @@ def _card(ordinal: int, cuda_version: tuple[int, int]) -> Card:
         arch=f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}",
         memory_bytes=checked(driver.cuDeviceTotalMem(handle)),
         clock_mhz=attribute("CLOCK_RATE") // 1000,
-        **{field: attribute(name) for field, name in _ATTRIBUTES.items()},
+        **{key: attribute(name) for key, name in _ATTRIBUTES.items()},
     )
     version = "CUDA {}.{}".format(*cuda_version)
     with suppress(pynvml.NVMLError):

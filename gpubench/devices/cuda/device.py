@@ -15,7 +15,7 @@ from gpubench.case import TensorMap
 from gpubench.devices.arrays import Array
 from gpubench.devices.cuda import hopper, pytorch
 from gpubench.devices.cuda.ambient import Ambient
-from gpubench.devices.cuda.cards import cards
+from gpubench.devices.cuda.cards import ordinal_of
 from gpubench.devices.cuda.images import CudaImage
 from gpubench.devices.cuda.stopwatch import CudaStopwatch
 from gpubench.devices.cuda.tools import Tools
@@ -34,7 +34,7 @@ class CudaDevice:
 
     def __init__(self, card: Card) -> None:
         self.info = card.info
-        cupy.cuda.Device([other.uuid for other in cards()].index(card.uuid)).use()
+        cupy.cuda.Device(ordinal_of(card)).use()
         # A blocking stream: a library's work on the default stream stays between our events.
         self._stream = cupy.cuda.Stream()
         # After a user's `with stream:`, CuPy goes back to the last stream that was entered.

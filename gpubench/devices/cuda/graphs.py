@@ -12,6 +12,14 @@ from gpubench.devices.protocol import Action
 from gpubench.model import Launch, ObservedKernel
 
 _ATTRIBUTES = ("NUM_REGS", "LOCAL_SIZE_BYTES", "SHARED_SIZE_BYTES")
+_MEMORY_NODES = (
+    driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_MEM_ALLOC,
+    driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_MEM_FREE,
+)
+# Without this, a graph that returns what it allocates could be launched only once.
+_FREE_ON_LAUNCH = int(
+    driver.CUgraphInstantiate_flags.CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH
+)
 
 
 class Graph:
@@ -20,11 +28,24 @@ class Graph:
     def __init__(self, graph: driver.CUgraph, pools: object, stream: int) -> None:
         self._graph, self._pools, self._stream = graph, pools, driver.CUstream(stream)
         self._instance: driver.CUgraphExec | None = None
-        self.steps: int = driver.cuGraphGetNodes(graph)[-1]
+        _, _, self.steps = driver.cuGraphGetNodes(graph)
+        self._nodes = checked(driver.cuGraphGetNodes(graph, self.steps)) if self.steps else []
+        # As PyTorch's graphs do under `backend:cudaMallocAsync`.
+        self._allocates = any(
+            checked(driver.cuGraphNodeGetType(node)) in _MEMORY_NODES for node in self._nodes
+        )
 
     def renew(self) -> None:
-        # Its first run uploads it. While a graph from cuGraphUpload has yet to run, all others are
-        # slower, by up to 0.4 µs a kernel on an H100.
+        """Makes a new instance of the graph. Its first run uploads it.
+
+        cuGraphUpload is not used: while a graph from it has yet to run, all others are slower, by
+        up to 0.4 µs a kernel on an H100.
+        """
+        if self._allocates:
+            # CUDA allows such a graph one instance, whose last results are still allocated.
+            if self._instance is None:
+                self._instance = checked(driver.cuGraphInstantiate(self._graph, _FREE_ON_LAUNCH))
+            return
         # Made before the old one goes, so that it cannot take the same place in memory.
         old, self._instance = self._instance, checked(driver.cuGraphInstantiate(self._graph, 0))
         if old is not None:
@@ -35,7 +56,7 @@ class Graph:
 
     def kernels(self, steps: int) -> list[ObservedKernel]:
         found = []
-        for node in checked(driver.cuGraphGetNodes(self._graph, self.steps))[:steps]:
+        for node in self._nodes[:steps]:
             # Other nodes have no such parameters, and drivers before CUDA 12.3 give no names.
             with suppress(DriverError, RuntimeError):
                 found.append(_seen(checked(driver.cuGraphKernelNodeGetParams(node))))

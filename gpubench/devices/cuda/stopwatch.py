@@ -22,6 +22,8 @@ from gpubench.model import CacheMode, Card
 _COPY_BYTES = 1 << 30
 _COPY_SAMPLES = 9
 _PROBE_WAVES, _PROBE_SAMPLES, _PROBE_REST_S = 4, 5, 0.02
+# Empty blocks for each SM, in a short grid and in a long one.
+_FEW_BLOCKS, _MANY_BLOCKS = 256, 2304
 # A hold is a bounded spin. One that only waited for the host could deadlock with module loading.
 _FIRST_HOLD_US, _READING_HOLD_US, _LONGEST_HOLD_US = 100, 10_000, 20_000
 _ATTEMPTS = 4
@@ -51,6 +53,7 @@ class CudaStopwatch:
         self._info = card.info
         self.loop = partial(load.loop, stream, self._monitor)
         self.peak_gops_per_s = cache(self._measure_peak)
+        self.block_start_ns = cache(self._measure_block_start)
         self.arrive()
         # Measured first of all, which also brings the card out of its idle clocks.
         self._copy_gb_per_s = self._measure_copy()
@@ -71,6 +74,18 @@ class CudaStopwatch:
         copies = Eager([lambda: target.data.copy_from_device_async(source.data, size_bytes)] * 4)
         times_us, _ = self.time_us([Sample(copies)] * _COPY_SAMPLES, "cold")
         return 2 * size_bytes * len(copies.actions) / median(times_us) / 1e3
+
+    def _measure_block_start(self) -> float:
+        def least_us(blocks_per_sm: int) -> float:
+            grid = (blocks_per_sm * self._info.sm_count,)
+            launch = Eager(
+                [partial(self._tools.kernel("empty"), grid, (self._info.warp_size,), ())]
+            )
+            times_us, _ = self.time_us([Sample(launch)] * _PROBE_SAMPLES, "hot")
+            return min(times_us)
+
+        extra_us = least_us(_MANY_BLOCKS) - least_us(_FEW_BLOCKS)
+        return 1e3 * extra_us / (_MANY_BLOCKS - _FEW_BLOCKS)
 
     def _measure_peak(self, arithmetic: str) -> float | None:
         if not (probe := ceilings.probe(arithmetic, self._info.arch)):

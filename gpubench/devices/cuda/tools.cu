@@ -22,10 +22,26 @@ __device__ double as_double(Count bits, int kind) {
   return value;
 }
 
+__device__ void add_atomically(Count* total, Count value) { atomicAdd(total, value); }
+
+__device__ void add_atomically(double* total, double value) {
+#if __CUDA_ARCH__ >= 600
+  atomicAdd(total, value);
+#else
+  // Maxwell has no atomicAdd for doubles.
+  Count* bits = reinterpret_cast<Count*>(total);
+  Count expected, seen = *bits;
+  do {
+    expected = seen;
+    seen = atomicCAS(bits, expected, __double_as_longlong(__longlong_as_double(expected) + value));
+  } while (seen != expected);
+#endif
+}
+
 template <class T>
 __device__ void add_up(T* total, T mine) {
   for (int step = 16; step; step /= 2) mine += __shfl_down_sync(~0u, mine, step);
-  if (threadIdx.x % 32 == 0 && mine) atomicAdd(total, mine);
+  if (threadIdx.x % 32 == 0 && mine) add_atomically(total, mine);
 }
 
 // The rule of devices/arrays.py. Without `got`, every element has the bits `fixed`.

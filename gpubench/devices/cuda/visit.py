@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import cupy
 
-from gpubench.devices.cuda.cards import cards
+from gpubench.devices.cuda.cards import card_at
 from gpubench.devices.cuda.device import CudaDevice
 from gpubench.devices.cuda.driver import DriverError
 from gpubench.model import Card
@@ -19,9 +19,10 @@ _devices: dict[Card, CudaDevice] = {}
 
 def current_card() -> Card:
     """That of the thread's context, which CuPy, PyTorch and Numba share."""
+    card = card_at(cupy.cuda.runtime.getDevice())
     # This raises if an earlier kernel has failed.
     cupy.cuda.runtime.deviceSynchronize()
-    return cards()[cupy.cuda.runtime.getDevice()]
+    return card
 
 
 @contextmanager

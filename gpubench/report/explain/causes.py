@@ -26,8 +26,8 @@ from gpubench.report.explain.gap import (
 from gpubench.report.words import brief, duration, percent
 from gpubench.store.columns import COUNTER_PREFIX
 
-# An H200 starts empty blocks this far apart on each SM.
-_BLOCK_START_CYCLES = 157
+# For runs that did not measure it: Hopper starts empty blocks this far apart on each SM.
+_HOPPER_BLOCK_START_CYCLES = 157
 # Each of an SM's four schedulers can issue an instruction every cycle.
 _ISSUES_PER_CYCLE = 4
 # Those of a warpgroup, such as HGMMA, run in the background, straight from shared memory.
@@ -83,15 +83,26 @@ def _many_launches(gap: Gap) -> Clues:
 
 def _many_blocks(gap: Gap) -> Clues:
     blocks, sm_count = gap.both("blocks"), gap.run.manifest["device"]["sm_count"]
-    if not blocks or blocks[0] < max(CLEAR * blocks[1], 8 * sm_count):
+    start_ns = _block_start_ns(gap)
+    if not (blocks and start_ns) or blocks[0] < max(CLEAR * blocks[1], 8 * sm_count):
         return
     busy_us = gap.slow["time_us"] - (gap.slow["launch_floor_us"] or 0)
-    start_us = _BLOCK_START_CYCLES / gap.sm_cycles_per_us
+    start_us = start_ns / 1000 / sm_count
     # Further below the top rate, blocks start while others work, and cost nothing.
     if busy_us < 1.2 * blocks[0] * start_us:
         figure = f"blocks {{}}, as close as {brief(1000 * busy_us * sm_count / blocks[0], 2)} ns"
         cost_us = (blocks[0] - blocks[1]) * start_us
         yield Evidence("launch-bound", f"{figure} on an SM", *briefly(blocks), TIMED, cost_us)
+
+
+def _block_start_ns(gap: Gap) -> float | None:
+    """The least time between the starts of two blocks on one SM, if it is known for this card."""
+    device = gap.run.manifest["device"]
+    if measured_ns := gap.run.manifest.get("block_start_ns"):
+        return measured_ns
+    if device["arch"] == "sm_90":
+        return 1000 * _HOPPER_BLOCK_START_CYCLES / device["clock_mhz"]
+    return None
 
 
 def _occupancy(gap: Gap) -> Clues:
