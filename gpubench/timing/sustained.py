@@ -73,6 +73,8 @@ def _between(watch: Stopwatch, each: Measurement) -> Callable[[], None] | None:
     """Only what a true time needs, since a card that rests runs faster."""
     consumed = [buffer for buffer in each.workload.buffers if buffer.consumed]
     steps = [partial(buffer.restore, each.copies) for buffer in consumed]
+    if each.workload.needs_lone_launches:
+        steps = [partial(each.workload.restore, each.copies)]
     if each.isolated:
         steps += [partial(each.workload.forget, each.copies), partial(watch.evict)]
 

@@ -178,7 +178,8 @@ class Timer:
             each.alone_us, each.replays = min(self._time_us([each, each])), []
         else:
             each.alone_us = max(self.second_measurement.time_us(each.workload), SHORTEST_US)
-            each.captured = not (
+            each.isolated = each.workload.needs_lone_launches
+            each.captured = each.workload.may_be_captured and not (
                 each.workload.returns_outputs
                 and self.second_measurement.waits_for_host(each.workload)
             )
@@ -219,10 +220,16 @@ class Timer:
 
         # Hot copies must stay in L2, of which half is near enough to any one SM.
         limit_bytes = min(cap_bytes, l2_bytes // 2) if hot else cap_bytes
-        launches = schedule.launches_per_sample(
-            [each.alone_us for each in everyone],
-            self._tick_us,
-            lambda launches: extra_bytes(launches) <= limit_bytes,
+
+        def unless_lone(launches: Sequence[int]) -> list[int]:
+            return [1 if each.isolated else n for each, n in zip(everyone, launches, strict=True)]
+
+        launches = unless_lone(
+            schedule.launches_per_sample(
+                [each.alone_us for each in everyone],
+                self._tick_us,
+                lambda launches: extra_bytes(unless_lone(launches)) <= limit_bytes,
+            )
         )
         self.copies_bytes = extra_bytes(launches)
         needed = copies(launches)
@@ -240,7 +247,7 @@ class Timer:
         for each, count in zip(everyone, launches, strict=True):
             own_clock = each.workload.own_clock
             each.launches = min(count, schedule.MOST_EAGER_LAUNCHES) if own_clock else count
-            if count * each.alone_us < schedule.SAMPLE_US / 20:
+            if count * each.alone_us < schedule.SAMPLE_US / 20 and not each.isolated:
                 each.warnings.add(ShortSamples())
             if hot and sum(buffer.size_bytes for buffer in each.workload.buffers) > l2_bytes:
                 each.warnings.add(OutgrowsL2())

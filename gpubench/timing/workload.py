@@ -48,6 +48,17 @@ class Workload(Protocol):
         """Whether it may return its outputs. A graph that left out work could then seem right."""
 
     @property
+    def may_be_captured(self) -> bool:
+        """False if it must never be put in a CUDA graph, as when it draws random numbers."""
+
+    @property
+    def needs_lone_launches(self) -> bool:
+        """Whether it reads or changes arrays that have no copies, such as a module's weights.
+
+        Each sample is then one launch, after `restore` and, if the timing is cold, a flush of L2.
+        """
+
+    @property
     def returned_bytes(self) -> int:
         """The size of the new arrays that one launch returns."""
 

@@ -39,7 +39,8 @@ class BindContext:
 class BoundVariant(ABC):
     own_clock: OwnClock | None = None
     # `Workload`, in timing/workload.py, says what these mean.
-    runs_host_code = returns_outputs = False
+    runs_host_code = returns_outputs = needs_lone_launches = False
+    may_be_captured = True
     returned_bytes = 0
 
     def __init__(self, context: BindContext) -> None:
