@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpubench.jobs.problem import Family
+from gpubench.jobs.problem import VariantRows
 from gpubench.jobs.search import search
 from gpubench.model import Row
 from gpubench.variants.kinds.kernel import RawKernelVariant
@@ -31,7 +31,7 @@ def ours(space: pd.DataFrame, tries: int, seed: int) -> float:
     points = np.ravel_multi_index(indexes, [len(own) for own in values])
     times_us = space["time_us"].fillna(np.inf).to_numpy()[np.argsort(points)]
     grid = {name: tuple(own.tolist()) for name, own in zip(knobs, values, strict=True)}
-    family = Family(RawKernelVariant("", ""), grid, np.sort(points), range(len(points)))
+    family = VariantRows(RawKernelVariant("", ""), grid, np.sort(points), range(len(points)))
     rows: dict[int, Row] = {}
     rng = np.random.default_rng(seed)
     for batch in search([family], rows, [], lambda queue, count: queue[:count], CORES, rng):

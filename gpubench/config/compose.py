@@ -18,7 +18,7 @@ from gpubench.config.loader import CONFIG_NAME, Loader
 from gpubench.config.overrides import parsed, quoted, tidy
 from gpubench.config.paths import built_ins
 from gpubench.config.schema import Config, job_from_config
-from gpubench.config.tree import literal
+from gpubench.config.tree import ROOT, Tree, literal
 from gpubench.errors import InputError, suggest
 
 _EXTRAS = {
@@ -49,6 +49,7 @@ def job_of(loader: Loader, config: DictConfig, overrides: Sequence[str]) -> Job:
         raise InputError(f"{tree.file}: {_worded(error)}") from None
     changes = [parsed(line) for line in overrides]
     _let_command_line_win(data, changes)
+    _let_problems_replace_params(data, changes, tree)
     _forget_removed_parents(data, changes)
     own = [change.input_line or "" for change in changes if not change.is_hydra_override()]
     return job_from_config(data, tree.folders, tree.name, own, file=tree.file)
@@ -96,6 +97,26 @@ def _let_command_line_win(data: dict[str, Any], changes: Sequence[Override]) -> 
     if isinstance(data.get("small"), dict):
         for name in _touched("params", changes) - _touched("small", changes):
             data["small"].pop(name, None)
+
+
+def _let_problems_replace_params(
+    data: dict[str, Any], changes: Sequence[Override], tree: Tree
+) -> None:
+    """Listed problems take the place of another file's parameters with the same names.
+
+    A parameter that is set beside them, or on the command line, stays and is then refused.
+    """
+    problems, params = data.get("problems"), data.get("params")
+    if not isinstance(problems, list) or not isinstance(params, dict):
+        return
+    kept = _touched("params", changes)
+    _, own_file = tree.config(ROOT) or (None, {})
+    if own_file.get("problems"):
+        kept |= set(own_file.get("params") or ())
+    for problem in problems:
+        if isinstance(problem, dict):
+            for name in problem.keys() - kept - {"name"}:
+                params.pop(name, None)
 
 
 def _forget_removed_parents(data: dict[str, Any], changes: Sequence[Override]) -> None:

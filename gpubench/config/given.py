@@ -10,6 +10,7 @@ import yaml
 
 from gpubench.config.job import Experiment, Job
 from gpubench.config.paths import CONF
+from gpubench.config.problems import listed_problems
 from gpubench.config.schema import Config, blaming
 from gpubench.model import Settings
 from gpubench.variants.variant import Variant
@@ -19,18 +20,25 @@ _ORIGIN = Path("gpubench.measure")
 
 
 def given_job(
-    variants: Sequence[Variant], params: Mapping[str, Any], settings: Mapping[str, Any]
+    variants: Sequence[Variant],
+    params: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    problems: Sequence[Mapping[str, Any]] | None = None,
 ) -> Job:
     names: dict[str, Any] = {variant.name: {} for variant in variants}
     config = {**_defaults(), **settings, "experiment": NAME, "params": params, "variants": names}
+    if problems is not None:
+        config["problems"] = problems
     with blaming(_ORIGIN, ()):
         valid = Config.model_validate(config)
+        all_params = valid.all_params()
     experiment = Experiment(
         name=NAME,
         file=_ORIGIN,
         folders=(),
         question="Which is faster?" if len(variants) > 1 else "How long does it take?",
-        params=valid.params,
+        params=all_params,
+        problems=listed_problems(valid.problems),
         small={},
         variants=tuple(variants),
         files={},

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from gpubench.config.problems import ListedProblem
 from gpubench.findings.finding import EXPERIMENT, Caller
 from gpubench.model import Settings, Value
 from gpubench.usercode import case_functions
@@ -20,16 +21,23 @@ class Experiment:
     # Its own folder, then those that it builds on. A file or function comes from the first with it.
     folders: tuple[Path, ...]
     question: str
+    # Also holds each key of `problems`, with all the values that it takes there.
     params: Mapping[str, tuple[Value, ...]]
     # Holds no parameter that the command line set.
     small: Mapping[str, tuple[Value, ...]]
     variants: tuple[Variant, ...]
     # Parameter values that name a data file, and where that file is.
     files: Mapping[str, Path]
+    # Each of these is crossed with the other parameters.
+    problems: tuple[ListedProblem, ...] = ()
     # Whether a search chooses among its configurations.
     searched: bool = False
     # In place of case.py, for an experiment that has no folder.
     given: Mapping[str, Callable[..., Any]] | None = None
+
+    @property
+    def problem_keys(self) -> list[str]:
+        return list(self.problems[0].point) if self.problems else []
 
     def functions(self) -> AbstractContextManager[Mapping[str, Callable[..., Any]]]:
         return case_functions(self.folders) if self.given is None else nullcontext(self.given)

@@ -12,7 +12,7 @@ from gpubench.config.numbers import check_list, has_fraction, read_parameter
 from gpubench.errors import InputError
 
 _TOKEN = re.compile(r"""\s*('(?:\\.|[^'])*'|"(?:\\.|[^"])*")|\$\{[^}]*\}|[^\[\](),]+|.""", re.S)
-_PARAMETER = re.compile(r"\+*(params|small)\.")
+_PARAMETER = re.compile(r"\+*(params|small|problems\.\d+)\.")
 # Commas in these values never separate the jobs of a sweep.
 _ONE_TEXT = re.compile(r"\+*(hydra\.(run|sweep)\.dir|question|variants\.[^.]+\.change)")
 

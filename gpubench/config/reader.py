@@ -38,7 +38,9 @@ Keys = tuple[str, ...]
 
 def is_prose(keys: Keys) -> bool:
     """Whether the value under these keys is the author's own words."""
-    return keys == ("question",) or (keys[:1], keys[2:]) == (("variants",), ("change",))
+    if keys in (("question",), ("problems", "name")):
+        return True
+    return (keys[:1], keys[2:]) == (("variants",), ("change",))
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -71,6 +73,11 @@ def read_config(path: Path, group: Keys) -> tuple[str | None, Keys, dict[str, An
     keys = tuple(key for key in package.split(".") if key != "_global_") if package else group
     if root is None and group:
         return package, keys, {}
+    if keys == ("problems",) and root is not None:
+        # A file of this group holds the list, or the key `problems` as experiment.yaml does.
+        if isinstance(root, yaml.SequenceNode):
+            return "_global_", (), {"problems": _Document(path, text, ()).value(root, keys, 0)}
+        package, keys = "_global_", ()
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{path} must hold keys such as 'question', 'params' and 'variants'.")
     return package, keys, _Document(path, text, keys).value(root, keys, 0)

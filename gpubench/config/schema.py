@@ -18,6 +18,7 @@ from pydantic import (
 
 from gpubench.config.job import Experiment, Job
 from gpubench.config.paths import EXPERIMENT_FILE, find_data_file
+from gpubench.config.problems import Problems, listed_problems, with_problem_keys
 from gpubench.config.references import check_references
 from gpubench.config.values import (
     CheckLevel,
@@ -122,6 +123,7 @@ class Config(_CodeSettings):
 
     question: Text = ""
     params: Params = {}
+    problems: Problems = ()
     small: Params = {}
     where: Text | None = None
     launch: _LaunchSection = _LaunchSection()
@@ -142,6 +144,9 @@ class Config(_CodeSettings):
     mode: Annotated[tuple[Mode, ...], BeforeValidator(listed), AfterValidator(distinct)] = (
         "forward",
     )
+
+    def all_params(self) -> Params:
+        return with_problem_keys(self.params, self.problems)
 
     def settings(self) -> Settings:
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
@@ -176,7 +181,8 @@ def job_from_config(
             file=file,
             folders=folders,
             question=" ".join(valid.question.split()) or name,
-            params=valid.params,
+            params=valid.all_params(),
+            problems=listed_problems(valid.problems),
             small=valid.small,
             variants=tuple(_variant(key, valid, folders) for key in valid.variants),
             files=_data_files(valid, folders) if files is None else files,
@@ -278,7 +284,7 @@ def _refuse_idle_keys(name: str, section: Any) -> None:
 def _data_files(config: Config, folders: Sequence[Path]) -> dict[str, Path]:
     """By the parameter value that names it, each data file."""
     files = {}
-    for name, values in (*config.params.items(), *config.small.items()):
+    for name, values in (*config.all_params().items(), *config.small.items()):
         for value in values:
             try:
                 if isinstance(value, str) and (file := find_data_file(value, folders)):

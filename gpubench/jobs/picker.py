@@ -23,7 +23,7 @@ def foreseen(job: Job, problem: Problem) -> list[int]:
     if not job.experiment.searched:
         return running_order(problem)
     tried = job.searches.get(problem.key, {})
-    families = problem.families.items()
+    families = problem.variants.items()
     return [at for name, it in families if name in tried for at in it.holding(tried[name]["tried"])]
 
 
@@ -75,7 +75,7 @@ class Picker:
                     if at in it.positions
                 ],
             }
-            for name, it in self._problem.families.items()
+            for name, it in self._problem.variants.items()
         }
         self._writer.note(search={**self._writer.manifest["search"], self._problem.key: tried})
 
@@ -92,7 +92,7 @@ class Picker:
 
         problem, rows, settings = self._problem, self._rows, self._job.settings
         assert settings.search_s
-        families = problem.families.values()
+        families = problem.variants.values()
         rng = np.random.default_rng([settings.seed, zlib.crc32(problem.key.encode())])
         ready = partial(self._builds.first_ready, problem)
         cores = len(os.sched_getaffinity(0))

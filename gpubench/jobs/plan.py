@@ -1,71 +1,65 @@
-"""Expands an experiment into problems, and each problem into configurations."""
+"""Works out which parameters each variant uses, and from that the problems of a job."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from math import ceil, prod
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from gpubench.config.job import Experiment, Job
 from gpubench.errors import InputError, suggest
-from gpubench.expressions import Evaluator, parse
-from gpubench.jobs.problem import Family, Params, Problem, point_at, size
-from gpubench.jobs.sieve import sieve
-from gpubench.model import PROVIDED, DeviceInfo, Point
+from gpubench.expressions import parse
+from gpubench.jobs.problem import Problem, size
+from gpubench.jobs.space import (
+    MAX_ROWS,
+    Space,
+    Uses,
+    check_points,
+    check_rows,
+    grids,
+    names_in_where,
+)
+from gpubench.model import PROVIDED, DeviceInfo
 from gpubench.usercode import asks_for
-from gpubench.variants.variant import Configuration, Variant
+from gpubench.variants.variant import Configuration
 
-# For one variant, before `where` leaves any out.
-MAX_POINTS = 200_000_000
-MAX_ROWS, MAX_SEARCHED = 200_000, 2_000_000
-# Of more configurations than this, a sample is made before the run begins.
-_MADE_AT_ONCE = 10_000
-
+# For each configuration, the names that its code takes, or None if it does not compile.
 BoundNames = Callable[[Sequence[Configuration]], Sequence[Set[str] | None]]
-
-
-@dataclass(frozen=True)
-class _Uses:
-    """The parameters that `case()` asks for, and those that each variant uses, by its name."""
-
-    problem: Set[str]
-    variants: Mapping[str, Set[str]]
 
 
 def check_size(experiment: Experiment) -> None:
     """Refuses too many points, without a device or a compile."""
-    sets = [experiment.params, {**experiment.params, **experiment.small}]
-    if all(_count(params, params) * len(experiment.variants) <= MAX_ROWS for params in sets):
+    both_sizes = [grids(experiment, small=False), grids(experiment, small=True)]
+    points = max(sum(size(grid.params) for grid in each) for each in both_sizes)
+    if points * len(experiment.variants) <= MAX_ROWS:
         return
-    with _blaming(experiment):
+    with _naming_the_file(experiment):
         uses = _declared_uses(experiment)
         # Only a kernel's own parameters can use the rest, so any variant may.
         rest = _unused(experiment, uses)
         uses = replace(uses, variants={name: used | rest for name, used in uses.variants.items()})
-        for params in sets:
-            _check_points(experiment, params, uses)
+        for each in both_sizes:
+            check_points(experiment, each, uses)
 
 
 def check_functions(experiment: Experiment) -> None:
     """Refuses a case.py that does not import, or lacks what the experiment asks of it."""
-    with _blaming(experiment):
+    with _naming_the_file(experiment):
         _declared_uses(experiment)
 
 
 def plan(experiment: Experiment, device: DeviceInfo, bound_names: BoundNames) -> list[Problem]:
-    small = _Space(experiment, {**experiment.params, **experiment.small}, device)
-    main = small if device.kind == "host" else _Space(experiment, experiment.params, device)
-    with _blaming(experiment):
-        uses = _with_kernel_parameters(main, _declared_uses(experiment), bound_names)
-        problems = main.problems(uses)
+    """On the CPU, the small problems. On a GPU the full ones, and the small ones to check."""
+    on_host = device.kind == "host"
+    space = Space(experiment, device, small=on_host)
+    with _naming_the_file(experiment):
+        uses = _with_kernel_parameters(space, _declared_uses(experiment), bound_names)
+        problems = space.problems(uses)
         if not problems:
-            hint = " of 'small', which the CPU uses" if main is small and experiment.small else ""
+            hint = " of 'small', which the CPU uses" if on_host and experiment.small else ""
             raise InputError(f"'where' is false at every point{hint}, so there is nothing to run.")
-        if main is small or not experiment.small:
+        if on_host or not experiment.small:
             return problems
-        checks = small.problems(uses, check_only=True)
+        checks = Space(experiment, device, small=True).problems(uses, check_only=True)
         # A search is checked at the small sizes once it has finalists.
         return problems + checks if experiment.searched else checks + problems
 
@@ -81,191 +75,85 @@ def plan_job(job: Job, device: DeviceInfo, bound_names: BoundNames) -> list[Prob
             "parameter 'mode', and so has params. Give the one in params another name."
         )
     problems = plan(job.experiment, device, bound_names)
-    _check_rows(job.experiment, len(modes) * sum(map(len, problems)))
+    check_rows(job.experiment, len(modes) * sum(map(len, problems)))
     return [replace(problem, mode=mode) for problem in problems for mode in modes]
 
 
 @contextmanager
-def _blaming(experiment: Experiment) -> Iterator[None]:
+def _naming_the_file(experiment: Experiment) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         raise InputError(f"{experiment.file}: {error}") from None
 
 
-def _declared_uses(experiment: Experiment) -> _Uses:
+def _declared_uses(experiment: Experiment) -> Uses:
     """The uses that experiment.yaml and case.py show."""
     params = experiment.params.keys()
     variants = {}
     with experiment.functions() as functions:
-        asked = _asked(functions, "case")
+        case_arguments = _arguments(functions, "case")
         for variant in experiment.variants:
-            names = {n for _, text in variant.expressions(params) for n in parse(text).names}
+            names: set[str] = set()
+            for _, text in variant.expressions(params):
+                names.update(parse(text).names)
             for function in variant.functions():
-                names.update(_asked(functions, function))
+                names.update(_arguments(functions, function))
             variants[variant.name] = params & names
     offer = [*params, *PROVIDED]
-    for name, required in asked.items():
+    for name, required in case_arguments.items():
         if required and name not in offer:
             who = "case() in case.py" if experiment.folders else "inputs, bytes or ops"
+            place = "params or problems" if experiment.problems else "params"
             raise InputError(
-                f"{who} asks for '{name}', which is not in params. {suggest(name, offer)}"
+                f"{who} asks for '{name}', which is not in {place}. {suggest(name, offer)}"
             )
-    return _Uses(params & asked, variants)
+    return Uses(params & case_arguments, variants)
 
 
-def _asked(functions: Mapping[str, Callable[..., Any]], name: str) -> dict[str, bool]:
+def _arguments(functions: Mapping[str, Callable[..., Any]], name: str) -> dict[str, bool]:
+    """The names that a function of case.py asks for, and whether each is required."""
     if name not in functions:
         own = [key for key, it in functions.items() if getattr(it, "__module__", None) == "case"]
         raise InputError(f"case.py has no function '{name}'. {suggest(name, own)}")
     return asks_for(functions[name])
 
 
-def _with_kernel_parameters(space: "_Space", uses: _Uses, bound_names: BoundNames) -> _Uses:
+def _with_kernel_parameters(space: Space, declared: Uses, bound_names: BoundNames) -> Uses:
     """Adds the parameters that kernels take by name, and refuses those that nothing uses."""
     experiment = space.experiment
-    _check_points(experiment, space.params, uses)
-    firsts = {variant.name: space.first(variant, uses) for variant in experiment.variants}
-    known = {name: first for name, first in firsts.items() if first}
-    bound = dict(zip(known, bound_names(list(known.values())), strict=True))
-    variants = dict(uses.variants)
-    taken: set[str] = set()
+    # A key of `problems` is never a knob, even if only a variant uses it.
+    uses = replace(declared, problem={*declared.problem, *experiment.problem_keys})
+    check_points(experiment, space.grids, uses)
+    firsts = {it.name: space.first_configuration(it, uses) for it in experiment.variants}
+    firsts_found = {name: first for name, first in firsts.items() if first}
+    bound = dict(zip(firsts_found, bound_names(list(firsts_found.values())), strict=True))
+    variants = {}
+    kernel_parameters: set[str] = set()
     for variant in experiment.variants:
         names = set(bound.get(variant.name) or ()) - variant.args.keys()
-        variants[variant.name] = variants[variant.name] | (experiment.params.keys() & names)
-        taken |= names
-    uses = replace(uses, variants=variants)
+        variants[variant.name] = uses.variants[variant.name] | (experiment.params.keys() & names)
+        kernel_parameters |= names
+    unused = _unused(experiment, replace(declared, variants=variants))
     # A kernel that did not compile, or has no point here, may be the one that uses a parameter.
-    if all(bound.get(name) is not None for name in firsts):
-        for name in sorted(_unused(experiment, uses)):
-            remedy = (
-                f"Remove it (~params.{name}), or name it in case(), a launch, a define or a "
-                "kernel's parameters."
-                if experiment.folders
-                else "Remove it, or have a variant or the function for inputs ask for it."
-            )
-            hint = suggest(name, taken) if taken else ""
-            raise InputError(f"nothing uses the parameter '{name}'. {remedy} {hint}")
-    return uses
+    if unused and all(bound.get(name) is not None for name in firsts):
+        raise InputError(_nothing_uses(experiment, min(unused), kernel_parameters))
+    return replace(uses, variants=variants)
 
 
-def _unused(experiment: Experiment, uses: _Uses) -> set[str]:
-    tested = map(_tested, experiment.variants)
-    return set(experiment.params).difference(uses.problem, *uses.variants.values(), *tested)
+def _unused(experiment: Experiment, uses: Uses) -> set[str]:
+    in_where = map(names_in_where, experiment.variants)
+    return set(experiment.params).difference(uses.problem, *uses.variants.values(), *in_where)
 
 
-def _tested(variant: Variant) -> set[str]:
-    return {name for text in variant.where for name in parse(text).names}
-
-
-def _count(params: Params, names: Collection[str]) -> int:
-    return prod(len(params[name]) for name in names)
-
-
-def _check_points(experiment: Experiment, params: Params, uses: _Uses) -> None:
-    rows = 0
-    for variant in experiment.variants:
-        names = {*uses.problem, *uses.variants[variant.name], *_tested(variant)}
-        points = _count(params, names)
-        if points > MAX_POINTS:
-            lists = " × ".join(f"{len(params[name]):,} {name}" for name in params if name in names)
-            raise InputError(
-                f"variant '{variant.name}' has {points:,} points ({lists}), and the limit before "
-                f"'where' is {MAX_POINTS:,}. Shorten the lists."
-            )
-        rows += 0 if variant.where else points
-    _check_rows(experiment, rows)
-
-
-def _check_rows(experiment: Experiment, rows: int) -> None:
-    if experiment.searched and rows > MAX_SEARCHED:
-        raise InputError(
-            f"the search would pass the limit of {MAX_SEARCHED:,} configurations. "
-            "Shorten the lists, add a 'where', or split it into a sweep (-m)."
-        )
-    if not experiment.searched and rows > MAX_ROWS:
-        raise InputError(
-            f"the run would pass the limit of {MAX_ROWS:,} rows. Search the knobs with "
-            "search_s=60, shorten the lists, add a 'where', or split it into a sweep (-m)."
-        )
-
-
-class _Space:
-    """The points of an experiment on one device, for one set of parameter values."""
-
-    def __init__(self, experiment: Experiment, params: Params, device: DeviceInfo) -> None:
-        self.experiment = experiment
-        self.params = params
-        self._evaluate = Evaluator(device)
-
-    def first(self, variant: Variant, uses: _Uses) -> Configuration | None:
-        problems, knobs = self._grid(uses.problem), self._knobs(variant, uses)
-        for numbers in self._kept(variant, uses):
-            problem, point = divmod(int(numbers[0]), size(knobs))
-            at = point_at(problems, problem), point_at(knobs, point)
-            try:
-                return variant.configure(*at, self._evaluate)
-            except InputError as error:
-                raise InputError(f"variant '{variant.name}': {error}") from None
-        return None
-
-    def problems(self, uses: _Uses, check_only: bool = False) -> list[Problem]:
-        _check_points(self.experiment, self.params, uses)
-        families: dict[int, dict[str, Family]] = {}
-        ends: dict[int, int] = {}
-        rows = 0
-        for variant in self.experiment.variants:
-            knobs, chunks = self._knobs(variant, uses), [np.empty(0, np.int64)]
-            for chunk in self._kept(variant, uses):
-                chunks.append(chunk)
-                _check_rows(self.experiment, rows := rows + len(chunk))
-            numbers, points = np.divmod(np.concatenate(chunks), size(knobs))
-            numbers, starts = np.unique(numbers, return_index=True)
-            for number, own in zip(numbers.tolist(), np.split(points, starts)[1:], strict=True):
-                positions = range(start := ends.get(number, 0), start + len(own))
-                ends[number] = positions.stop
-                family = Family(variant, knobs, own, positions)
-                families.setdefault(number, {})[variant.name] = family
-        grid, baseline = self._grid(uses.problem), self.experiment.variants[0].name
-        problems = [
-            Problem(point_at(grid, number), families[number], baseline, self._evaluate, check_only)
-            for number in sorted(families)
-        ]
-        for problem in problems:
-            _make_sample(problem, min(1, _MADE_AT_ONCE / rows))
-        return problems
-
-    def _grid(self, names: Set[str]) -> Params:
-        return {name: values for name, values in self.params.items() if name in names}
-
-    def _knobs(self, variant: Variant, uses: _Uses) -> Params:
-        return self._grid(uses.variants[variant.name] - uses.problem)
-
-    def _kept(self, variant: Variant, uses: _Uses) -> Iterator[np.ndarray]:
-        """In the grid of problems and knobs, where `where` holds for some value of the rest."""
-        own = {**self._grid(uses.problem), **self._knobs(variant, uses)}
-        ignored = self._grid(_tested(variant) - own.keys())
-
-        def holds(point: Point) -> bool:
-            others = ({**point, **point_at(ignored, n)} for n in range(size(ignored)))
-            return any(all(self._evaluate(text, it) for text in variant.where) for it in others)
-
-        last = -1
-        for found, may_fail in sieve(variant.where, {**own, **ignored}, self._evaluate):
-            numbers = found // size(ignored)
-            numbers = numbers[np.diff(numbers, prepend=last) > 0]
-            if may_fail:
-                numbers = numbers[[holds(point_at(own, number)) for number in numbers.tolist()]]
-            if len(numbers):
-                last = numbers[-1]
-                yield numbers
-
-
-def _make_sample(problem: Problem, share: float) -> None:
-    """Refuses an expression that fails. One that the sample misses will fail its own row."""
-    rng = np.random.default_rng(0)
-    for name, family in problem.families.items():
-        rows = len(family.positions)
-        for index in sorted(rng.choice(rows, ceil(share * rows), replace=False).tolist()):
-            if error := problem[family.positions[index]].error:
-                raise InputError(f"variant '{name}': {error}")
+def _nothing_uses(experiment: Experiment, name: str, kernel_parameters: Set[str]) -> str:
+    if name in experiment.problem_keys:
+        remove = "Remove it from problems"
+    else:
+        remove = f"Remove it (~params.{name})" if experiment.folders else "Remove it"
+    if experiment.folders:
+        use = "name it in case(), a launch, a define or a kernel's parameters"
+    else:
+        use = "have a variant or the function for inputs ask for it"
+    hint = suggest(name, kernel_parameters) if kernel_parameters else ""
+    return f"nothing uses the parameter '{name}'. {remove}, or {use}. {hint}"

@@ -21,6 +21,11 @@ Params = Mapping[str, tuple[Value, ...]]
 _MOST_UNTUNED_ROWS = 8
 
 
+def small_key(key: str) -> str:
+    """The key of a problem that a GPU run only checks."""
+    return f"small {key}"
+
+
 def point_at(grid: Params, number: int) -> Point:
     """Points are numbered in row-major order."""
     point = {}
@@ -35,7 +40,7 @@ def size(grid: Params) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class VariantRows:
     """One variant's rows in a problem."""
 
     variant: Variant
@@ -81,7 +86,7 @@ class Family:
         found = np.searchsorted(self.points, points).clip(max=len(self.points) - 1)
         return (self.positions.start + found[self.points[found] == points]).tolist()
 
-    def partners(self, other: Family | None) -> list[int | None]:
+    def partners(self, other: VariantRows | None) -> list[int | None]:
         """For each row, the position of the other's first that agrees on shared knobs."""
         if other is None:
             return [None] * len(self.points)
@@ -97,20 +102,23 @@ class Problem:
     # What `case()` is given.
     params: Point
     # By variant, for those that have rows here.
-    families: Mapping[str, Family]
+    variants: Mapping[str, VariantRows]
     baseline: str
     evaluate: Evaluator
     # A `small` point on a GPU: checked, not timed, and given rows only where it fails.
     check_only: bool = False
     # None unless the job's modes are an axis of its problems.
     mode: Mode | None = None
+    # Its name in the experiment's `problems`, or empty.
+    name: str = ""
     # The configurations that have been asked for, by position.
     made: dict[int, Configuration] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
         """Unique within a job, and the same whenever the job is planned again."""
-        return ("small " if self.check_only else "") + label(self.point)
+        key = f"{self.name}: {label(self.point)}" if self.name else label(self.point)
+        return small_key(key) if self.check_only else key
 
     @property
     def point(self) -> Point:
@@ -120,7 +128,7 @@ class Problem:
     @cached_property
     def tuned(self) -> frozenset[str]:
         """The variants with so many rows that only the best of them get other inputs."""
-        counts = {name: len(family.positions) for name, family in self.families.items()}
+        counts = {name: len(family.positions) for name, family in self.variants.items()}
         return frozenset(name for name, count in counts.items() if count > _MOST_UNTUNED_ROWS)
 
     def row_key(self, configuration: Configuration) -> tuple[str, str, str]:
@@ -139,23 +147,23 @@ class Problem:
 
     @cached_property
     def baselines(self) -> list[int | None]:
-        baseline = self.families.get(self.baseline)
+        baseline = self.variants.get(self.baseline)
         return [row for family in self._in_order for row in family.partners(baseline)]
 
     def matching(self, variant: str, point: Point) -> list[int]:
-        return self.families[variant].matching(point) if variant in self.families else []
+        return self.variants[variant].matching(point) if variant in self.variants else []
 
     def placed(self, rows: Iterable[Row]) -> dict[int, Row]:
         """Saved rows of this problem, by position."""
         return {at: row for row in rows for at in self.matching(row["variant"], point_of(row))}
 
     @cached_property
-    def _in_order(self) -> list[Family]:
-        return list(self.families.values())
+    def _in_order(self) -> list[VariantRows]:
+        return list(self.variants.values())
 
     @cached_property
     def _parents(self) -> list[int | None]:
-        parents = [self.families.get(family.variant.parent or "") for family in self._in_order]
+        parents = [self.variants.get(family.variant.parent or "") for family in self._in_order]
         pairs = zip(self._in_order, parents, strict=True)
         return [row for family, parent in pairs for row in family.partners(parent)]
 

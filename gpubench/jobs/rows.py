@@ -95,6 +95,7 @@ class Tabulator:
         return {
             **self._identity(problem, each),
             **{PARAM_PREFIX + name: v for name, v in {**problem.point, **each.knobs}.items()},
+            "problem_name": problem.name,
             "seed": self.job.settings.seed,
             "device": self.device.name,
             "mode": problem.mode or "forward",

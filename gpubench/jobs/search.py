@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from gpubench.jobs.problem import Family
+from gpubench.jobs.problem import VariantRows
 from gpubench.jobs.strategy import Strategy
 from gpubench.model import Row
 
@@ -17,7 +17,7 @@ FirstReady = Callable[[list[int], int], list[int]]
 
 
 def search(
-    families: Collection[Family],
+    families: Collection[VariantRows],
     rows: Mapping[int, Row],
     starts: Iterable[int],
     first_ready: FirstReady,
@@ -43,10 +43,12 @@ def search(
         yield first_ready(queue, min(_BATCH_ROWS, len(queue)))
 
 
-def _shares(families: Collection[Family], taken: Collection[int], room: int) -> Counter[Family]:
+def _shares(
+    families: Collection[VariantRows], taken: Collection[int], room: int
+) -> Counter[VariantRows]:
     """Every variant gets as many tries, so that the comparison between their winners is fair."""
     tries = {family: sum(at in family.positions for at in taken) for family in families}
-    shares: Counter[Family] = Counter()
+    shares: Counter[VariantRows] = Counter()
     for _ in range(room):
         if unfinished := [family for family in families if tries[family] < len(family.positions)]:
             shares[family := min(unfinished, key=tries.__getitem__)] += 1

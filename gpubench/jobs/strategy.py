@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 from threadpoolctl import ThreadpoolController
 
-from gpubench.jobs.problem import Family
+from gpubench.jobs.problem import VariantRows
 from gpubench.model import Value
 
 _RANDOM_START = 8
@@ -29,7 +29,7 @@ _JITTER = 1e-4
 class Strategy:
     """Rows are counted from the family's first."""
 
-    def __init__(self, family: Family, rng: np.random.Generator) -> None:
+    def __init__(self, family: VariantRows, rng: np.random.Generator) -> None:
         self._size, self._rng = len(family.points), rng
         knobs = {name: values for name, values in family.knobs.items() if len(values) > 1}
         self._indexes = np.array([family.indexes(name) for name in knobs], np.int32)

@@ -53,6 +53,7 @@ RESULTS = {
     "problem": Column("str", "problem"),
     "knobs": Column("str", "knobs"),
     # The `param_` columns stand here.
+    "problem_name": Column("str", "problem"),
     "seed": Column("Int64", "seed"),
     "device": Column("str", "device"),
     "mode": Column("str", "mode"),
