@@ -74,10 +74,11 @@ def read_config(path: Path, group: Keys) -> tuple[str | None, Keys, dict[str, An
     if root is None and group:
         return package, keys, {}
     if keys == ("problems",) and root is not None:
-        # A file of this group holds the list, or the key `problems` as experiment.yaml does.
+        # A file of this group holds the list, alone or under its key as in experiment.yaml.
         if isinstance(root, yaml.SequenceNode):
             return "_global_", (), {"problems": _Document(path, text, ()).value(root, keys, 0)}
-        package, keys = "_global_", ()
+        if isinstance(root, yaml.MappingNode) and "problems" in (k.value for k, _ in root.value):
+            package, keys = "_global_", ()
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{path} must hold keys such as 'question', 'params' and 'variants'.")
     return package, keys, _Document(path, text, keys).value(root, keys, 0)
