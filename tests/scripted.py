@@ -156,7 +156,7 @@ class Stopwatch:
     def read(self, launch, cache):
         cost_us = cost_of(launch)
         took_us = BRACKET_US + cost_us * (3 if cost_us == SLOWER_ALONE else 1)
-        return Reading(took_us, took_us, waited_for_host=False)
+        return Reading(took_us, took_us, waited_for_host=False, host_us=5)
 
     def card_state(self):
         throttled, self.throttled = self.throttled, False
@@ -182,3 +182,24 @@ def card():
     host = host_card()
     info = replace(host.info, name="scripted clock", kind="cuda")
     return replace(host, info=info, backend="scripted:ScriptedDevice", uuid=f"test-{os.getpid()}")
+
+
+@dataclass(eq=False)
+class Workload:
+    """The least that the timer can time: a launch of a fixed cost, with no data."""
+
+    cost_us: float
+    buffers = ()
+    own_clock = None
+    may_be_captured = True
+    runs_host_code = returns_outputs = needs_lone_launches = may_keep_state = False
+    returned_bytes = written_bytes = 0
+
+    def action_on(self, copy):
+        return Work(self.cost_us)
+
+    def restore(self, copies):
+        """It has no data."""
+
+    def forget(self, copies):
+        """Nor has it outputs."""

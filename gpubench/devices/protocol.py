@@ -85,6 +85,8 @@ class Sample:
     delay_us: float = 0
     # How much of a cold L2 is to hold writes that have yet to reach memory.
     dirty_share: float = 0
+    # Whether it is too long to take again, should the GPU have had to wait for the host.
+    only_once: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,8 @@ class Reading:
     all_streams_us: float
     # Whether the GPU had to wait for the host.
     waited_for_host: bool
+    # What the host took to queue the launch.
+    host_us: float
 
     @property
     def late_us(self) -> float:

@@ -1,1 +1,1 @@
-"""What to sample and what the samples mean: pure functions of arrays."""
+"""Takes samples of workloads on any stopwatch, and turns them into intervals and verdicts."""

@@ -31,10 +31,10 @@ def repetition_logs(samples: Mapping[str, np.ndarray]) -> np.ndarray:
     """The log of the typical time in each repetition. All have equally many samples."""
     repetitions = len(set(samples["block"].tolist()))
     step_us = float(np.nan_to_num(samples["step_us"][0])) if "step_us" in samples else 0
-    return np.log(centre(samples["time_us"].reshape(repetitions, -1), step_us))
+    return np.log(typical_times(samples["time_us"].reshape(repetitions, -1), step_us))
 
 
-def centre(times_us: np.ndarray, step_us: float) -> np.ndarray:
+def typical_times(times_us: np.ndarray, step_us: float) -> np.ndarray:
     """Each row's median. A coarse clock rounds that, so it is averaged with its neighbours."""
     medians = np.median(times_us, axis=1, keepdims=True)
     distances = np.abs(times_us - medians)

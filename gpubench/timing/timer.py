@@ -8,30 +8,35 @@ from statistics import fmean
 
 import numpy as np
 
-from gpubench.devices.protocol import CardState, Device, Eager, Replay, Sample
+from gpubench.devices.protocol import CardState, Device, Eager, Sample
 from gpubench.errors import Failure
 from gpubench.findings.timing import (
     BadClockReading,
-    CaptureStoppedWorking,
     IncludesCpuTime,
     NoWork,
-    OutgrowsL2,
     SamplesTooQuick,
     ShortSamples,
     TimedAlone,
 )
 from gpubench.model import Activity, CacheMode, Status
 from gpubench.timing import schedule
-from gpubench.timing.measurement import SHORTEST_US, Measurement
-from gpubench.timing.overhead import delay_us, measure_overhead, measure_tick_us
+from gpubench.timing.copies import COPIES_CAP_BYTES, make_copies
+from gpubench.timing.measurement import SHORTEST_US, Measurement, SampleTime
+from gpubench.timing.overhead import measure_tick_us, random_delay_us
+from gpubench.timing.replays import ReplayBuilder
+from gpubench.timing.schedule import References
 from gpubench.timing.second_measurement import TRIES, SecondMeasurement
 from gpubench.timing.statistics import repetition_logs
-from gpubench.timing.workload import Buffer, Workload
+from gpubench.timing.workload import Workload
 
-COPIES_CAP_BYTES = 4 << 30
+# To time the host's part of a launch, we queue about this much work for the GPU.
 _HOST_PROBE_US = 500
-# The most time that a row's set-ups may take, for it to move to yet another place.
-_MOVING_S = 0.5
+# A repetition may take so many times as long as expected before `timeout_s` starts to count.
+_PATIENCE = 4
+
+
+def _every_row(times_us: Mapping[int, float]) -> set[int]:
+    return set(times_us)
 
 
 @dataclass
@@ -47,291 +52,242 @@ class Timer:
     announce: Callable[[Activity], None] = lambda _: None
     # Run each sample alone, to find out which workload fails while being timed.
     careful: bool = False
-    # Given a first time for each workload, those that are worth more samples.
-    contenders: Callable[[Mapping[int, float]], set[int]] = set
+    # Given a first time for each row, those that are worth more samples.
+    contenders: Callable[[Mapping[int, float]], set[int]] = _every_row
 
     def __post_init__(self) -> None:
         assert self.device.stopwatch
-        self._watch = self.device.stopwatch
-        self._tick_us = measure_tick_us(self._watch)
-        self._all: dict[int, Measurement] = {}
+        self._stopwatch = self.device.stopwatch
+        self._tick_us = measure_tick_us(self._stopwatch)
+        self._rows: dict[int, Measurement] = {}
+        # The card's state after each repetition, and the memory that copies of the data took.
         self.card_states: list[CardState] = []
-        self.copies_bytes = self._spare_bytes = 0
+        self.copies_bytes = 0
 
     def measure(
-        self, workloads: Mapping[int, Workload], references: Mapping[int, Sequence[int]]
+        self, workloads: Mapping[int, Workload], references: References
     ) -> dict[int, Measurement]:
         """Samples each workload until its ratios to its references are known well enough."""
-        self._all = {row: Measurement(workload) for row, workload in workloads.items()}
-        for row, each in self._all.items():
-            self.announce(Activity("timing", row))
-            self._pilot(each)
-        cap_bytes = min(COPIES_CAP_BYTES, self.device.free_bytes() // 2)
-        while not self._allot_copies(cap_bytes):
-            cap_bytes = self.copies_bytes // 4
-        for row, each in self._all.items():
-            may_share = each.workload.may_keep_state or self.cache == "hot"
-            if each.launches > 1 and may_share and not each.workload.own_clock:
-                self.announce(Activity("setting up", row, allowance_s=None))
-                each.workload.action_on(1)
-                self.announce(Activity("timing", row))
-                if self.second_measurement.helps_the_next(each.workload):
-                    self._isolate(each)
-        self._sample(references)
-        # A list, so that every row is asked.
-        if not all([self._confirmed(row) for row in self._all]):  # noqa: C419
-            self._sample(references)
-            for row in self._all:
-                self._confirmed(row)
-        return self._all
+        self._rows = {row_id: Measurement(workload) for row_id, workload in workloads.items()}
+        for row_id, row in self._rows.items():
+            self.announce(Activity("timing", row_id))
+            self._take_first_look(row)
+        builder = self._make_copies()
+        for row_id, row in self._rows.items():
+            if self._launches_help_each_other(row_id):
+                _time_alone(row)
+        # Only a row with several launches a sample can ask for a second pass.
+        for _ in range(2):
+            self._sample(builder, references)
+            kept = [self._hold_against_single_launch(row_id) for row_id in self._rows]
+            if all(kept):
+                break
+        return self._rows
 
-    def _isolate(self, each: Measurement) -> None:
-        each.launches, each.isolated, each.replays = 1, True, []
-        each.warnings = each.warnings - {ShortSamples()} | {TimedAlone()}
-
-    def _confirmed(self, row: int) -> bool:
-        """Holds the samples against the second measurement. False if they must be taken again."""
-        each = self._all[row]
-        if each.workload.own_clock:
-            return True
-        if not each.replay.steps:
-            each.failure = Failure(Status.INVALID, NoWork())
-            return True
-        self.announce(Activity("timing", row))
-        kernels = each.replay.steps // each.launches
-        time_us = each.time_us
-        for _ in range(TRIES):
-            if not self.second_measurement.contradicts(each.alone_us, time_us, kernels):
-                return True
-            # Side by side and on the same copies, since the card's speed and the place both count.
-            each.alone_us = fmean(
-                self.second_measurement.time_us(each.workload, copy) for copy in each.copies
-            )
-            time_us = each.launch_us(min(self._time_us([each] * 3)))
-        # The host's delays are in both figures then, and vary too much to compare.
-        if self.second_measurement.waits_for_host(each.workload):
-            return True
-        if each.launches > 1:
-            self._isolate(each)
-            return False
-        each.failure = self.second_measurement.suspicion(SamplesTooQuick(time_us, each.alone_us))
-        return True
-
-    def _move(self, row: int, repetition: int) -> None:
-        """Where small buffers and workspaces land can set the speed, so that is drawn anew."""
-        each = self._all[row]
-        workload = each.workload
-        placement_matters = any(buffer.placement_matters for buffer in workload.buffers)
-        wanted = schedule.places(
-            each.launches, repetition, workload.returns_outputs and not placement_matters
-        )
-        movable = (placement_matters or workload.runs_host_code) and not workload.own_clock
-        movable = movable and each.set_up_s < _MOVING_S
-        if not each.replays or (movable and len(each.replays) < wanted and self._has_room(each)):
-            began = time.monotonic()
-            each.place = len(each.replays)
-            each.replays.append(self._replay(row))
-            each.set_up_s += time.monotonic() - began
-        else:
-            each.place = repetition % len(each.replays)
-        each.replay.renew()
-        # Beside one long kernel, the cost of a graph's first run is nothing.
-        is_long = each.replay.steps == 1 and each.alone_us > schedule.SAMPLE_US
-        each.is_new = each.captured and not is_long
-
-    def _has_room(self, each: Measurement) -> bool:
-        """A set-up may allocate anything, so moves stop once they have taken half of what was."""
-        return not each.workload.runs_host_code or self.device.free_bytes() > self._spare_bytes
-
-    def _replay(self, row: int) -> Replay:
-        each = self._all[row]
-        workload = each.workload
-        self.announce(Activity("setting up", row, allowance_s=None))
-        eager = Eager([workload.action_on(copy) for copy in each.copies])
-        self.announce(Activity("timing", row))
+    def _take_first_look(self, row: Measurement) -> None:
+        """Finds about how long a launch takes, and whether to try a graph."""
+        workload = row.workload
         if workload.own_clock:
-            return eager
-        workload.restore(each.copies)
-        if workload.runs_host_code:
-            # What only a first launch does must not be captured.
-            eager.run()
-            self.device.synchronize()
-            workload.restore(each.copies)
-        graph = self._watch.graph(eager.actions) if each.captured else None
-        if each.replays:
-            if each.captured and not graph:
-                raise Failure(Status.INVALID, CaptureStoppedWorking())
-            return graph or eager
-        if graph and workload.runs_host_code:
-            # A capture leaves out, without a word, work that the host waits for on another stream.
-            graph.renew()
-            graph = graph if workload.is_right(graph.run, each.copies) else None
-        each.captured = graph is not None
-        each.overhead = measure_overhead(self._watch, each.captured, self.cache)
-        if not graph:
-            each.launches = min(each.launches, schedule.MOST_EAGER_LAUNCHES)
-        return graph or Eager(eager.actions[: each.launches])
+            row.replays = [Eager([workload.action_on(0)])]
+            row.alone_us = min(self._time_us([row, row]))
+            row.replays = []
+            row.host_us = self._host_us(row)
+            return
+        single = self.second_measurement.single_launch(workload)
+        row.alone_us = max(single.time_us, SHORTEST_US)
+        row.timed_alone = workload.needs_lone_launches
+        # A graph that left out work could seem right, if the outputs are those of an earlier call.
+        graph_may_deceive = workload.returns_outputs and single.waited_for_host
+        row.captured = workload.may_be_captured and not graph_may_deceive
+        # A graph leaves out the host's time, and may then be short after all.
+        row.is_long = single.is_long and not (row.captured and single.waited_for_host)
+        row.host_us = single.host_us if single.is_long else self._host_us(row)
 
-    def _pilot(self, each: Measurement) -> None:
-        if each.workload.own_clock:
-            each.replays = [Eager([each.workload.action_on(0)])]
-            each.alone_us, each.replays = min(self._time_us([each, each])), []
-        else:
-            each.alone_us = max(self.second_measurement.time_us(each.workload), SHORTEST_US)
-            each.isolated = each.workload.needs_lone_launches
-            each.captured = each.workload.may_be_captured and not (
-                each.workload.returns_outputs
-                and self.second_measurement.waits_for_host(each.workload)
-            )
-        action = each.workload.action_on(0)
-        queued_s = []
+    def _host_us(self, row: Measurement) -> float:
+        """The least time that the host takes to queue one launch."""
+        launch, times_s = row.workload.action_on(0), []
         # The host's first few calls are slow, so it makes as many as the GPU can soon work off.
-        for _ in range(int(np.clip(_HOST_PROBE_US / each.alone_us, 3, 16))):
-            each.workload.restore(range(1))
-            start = time.perf_counter()
-            action()
-            queued_s.append(time.perf_counter() - start)
-        each.host_us = min(queued_s) * 1e6
+        for _ in range(int(np.clip(_HOST_PROBE_US / row.alone_us, 3, 16))):
+            row.workload.restore(range(1))
+            began = time.perf_counter()
+            launch()
+            times_s.append(time.perf_counter() - began)
         # Or a fault would surface in the next row's turn.
         self.device.synchronize()
+        return min(times_s) * 1e6
 
-    def _allot_copies(self, cap_bytes: int) -> bool:
-        """False if memory ran out, as it can when another process takes some."""
-        everyone = list(self._all.values())
-        l2_bytes = self.device.info.l2_bytes
-        hot = self.cache == "hot"
+    def _make_copies(self) -> ReplayBuilder:
+        """Copies the data, and returns a builder that may use some of the memory that is left."""
+        cap_bytes = min(COPIES_CAP_BYTES, self.device.free_bytes() // 2)
+        rows = list(self._rows.values())
+        self.copies_bytes = make_copies(self.device, rows, self.cache, self._tick_us, cap_bytes)
+        free_bytes = self.device.free_bytes()
+        reserve_bytes = max(free_bytes // 2, free_bytes - cap_bytes)
+        return ReplayBuilder(self.device, self._stopwatch, self.cache, self.announce, reserve_bytes)
 
-        def copies(launches: Sequence[int]) -> dict[Buffer, int]:
-            needed: dict[Buffer, int] = {}
-            for each, count in zip(everyone, launches, strict=True):
-                for buffer in each.workload.buffers:
-                    if buffer.consumed or not hot:
-                        needed[buffer] = max(needed.get(buffer, 1), count)
-            return needed
+    def _launches_help_each_other(self, row_id: int) -> bool:
+        row = self._rows[row_id]
+        may_share_memory = row.workload.may_keep_state or self.cache == "hot"
+        if row.launches == 1 or row.workload.own_clock or not may_share_memory:
+            return False
+        self.announce(Activity("setting up", row_id, allowance_s=None))
+        row.workload.action_on(1)
+        self.announce(Activity("timing", row_id))
+        return self.second_measurement.helps_the_next(row.workload)
 
-        def extra_bytes(launches: Sequence[int]) -> int:
-            # Each launch of a sample returns arrays of its own, which L2 must hold too.
-            returned = (
-                it.workload.returned_bytes * (n - 1)
-                for it, n in zip(everyone, launches, strict=True)
-            )
-            copied = sum(buffer.size_bytes * (n - 1) for buffer, n in copies(launches).items())
-            return copied + hot * max(returned)
-
-        # Hot copies must stay in L2, of which half is near enough to any one SM.
-        limit_bytes = min(cap_bytes, l2_bytes // 2) if hot else cap_bytes
-
-        def unless_lone(launches: Sequence[int]) -> list[int]:
-            return [1 if each.isolated else n for each, n in zip(everyone, launches, strict=True)]
-
-        launches = unless_lone(
-            schedule.launches_per_sample(
-                [each.alone_us for each in everyone],
-                self._tick_us,
-                lambda launches: extra_bytes(unless_lone(launches)) <= limit_bytes,
-            )
-        )
-        self.copies_bytes = extra_bytes(launches)
-        needed = copies(launches)
-        for buffer in {buffer: None for each in everyone for buffer in each.workload.buffers}:
-            count = needed.get(buffer, 1)
-            try:
-                buffer.extend(count, schedule.STAGES[-1] if count <= 10 else schedule.STAGES[0])
-            except MemoryError:
-                if not self.copies_bytes:
-                    raise
-                for made in needed:
-                    made.extend(1, 1)
-                return False
-        self._spare_bytes = max(self.device.free_bytes() // 2, self.device.free_bytes() - cap_bytes)
-        for each, count in zip(everyone, launches, strict=True):
-            own_clock = each.workload.own_clock
-            each.launches = min(count, schedule.MOST_EAGER_LAUNCHES) if own_clock else count
-            if count * each.alone_us < schedule.SAMPLE_US / 20 and not each.isolated:
-                each.warnings.add(ShortSamples())
-            if hot and sum(buffer.size_bytes for buffer in each.workload.buffers) > l2_bytes:
-                each.warnings.add(OutgrowsL2())
+    def _hold_against_single_launch(self, row_id: int) -> bool:
+        """Compares the samples with the second measurement. False if they must be taken again."""
+        row = self._rows[row_id]
+        if row.workload.own_clock:
+            return True
+        if not row.replay.steps:
+            row.failure = Failure(Status.INVALID, NoWork())
+            return True
+        self.announce(Activity("timing", row_id))
+        sampled_us = self._contradicted_time_us(row)
+        if sampled_us is None:
+            return True
+        if row.launches > 1:
+            _time_alone(row)
+            return False
+        row.failure = self.second_measurement.suspicion(SamplesTooQuick(sampled_us, row.alone_us))
         return True
 
-    def _sample(self, references: Mapping[int, Sequence[int]]) -> None:
-        active = set(self._all)
-        for each in self._all.values():
-            each.samples = []
-        rounds = schedule.rounds_per_repetition(
-            [each.launches * each.alone_us for each in self._all.values()]
-        )
+    def _contradicted_time_us(self, row: Measurement) -> float | None:
+        """The sampled time, if a single launch takes clearly longer at every try. Else None."""
+        second, workload = self.second_measurement, row.workload
+        kernels = row.replay.steps // row.launches
+        sampled_us = row.time_us
+        for _ in range(TRIES):
+            if not second.contradicts(row.alone_us, sampled_us, kernels):
+                return None
+            # Side by side and on the same copies, since the card's speed and the place both count.
+            singles = [second.measure_again(workload, copy) for copy in row.copies]
+            row.alone_us = fmean(single.time_us for single in singles)
+            # The host's delays are in the figure then, and vary too much to compare.
+            if all(single.waited_for_host for single in singles):
+                return None
+            sampled_us = row.launch_us(min(self._time_us([row] * 3)))
+        return sampled_us
+
+    def _sample(self, builder: ReplayBuilder, references: References) -> None:
+        """Takes repetitions until no row needs more, or the budget is spent."""
+        for row in self._rows.values():
+            row.samples = []
+        rounds = schedule.rounds_per_repetition([row.sample_us for row in self._rows.values()])
+        active = set(self._rows)
         deadline = np.inf
         for repetition in range(schedule.STAGES[-1]):
             if repetition == schedule.FEWEST_REPETITIONS:
-                ahead = self.contenders({row: self._all[row].time_us for row in active})
-                active &= ahead.union(*(references[row] for row in ahead))
+                active = self._worth_more_samples(references)
             if repetition == schedule.STAGES[0]:
-                deadline = time.monotonic() + self.budget_s * len(self._all)
+                deadline = time.monotonic() + self.budget_s * len(self._rows)
             if repetition in schedule.STAGES:
-                logs = {row: repetition_logs(self._all[row].columns()) for row in active}
+                logs = {row_id: repetition_logs(self._rows[row_id].columns()) for row_id in active}
                 active = schedule.imprecise(logs, references, self.margin)
             if not active or time.monotonic() >= deadline:
                 return
-            self._repetition(repetition, rounds, sorted(active))
-            self.card_states.append(self._watch.card_state())
+            # Shuffled, since a graph's bias depends on where it lands in memory.
+            for row_id in self.rng.permutation(sorted(active)).tolist():
+                builder.start_repetition(row_id, self._rows[row_id], repetition)
+            self._take_repetition(repetition, rounds, sorted(active))
+            self.card_states.append(self._stopwatch.card_state())
 
-    def _repetition(self, number: int, rounds: int, rows: Sequence[int]) -> None:
-        expected_us = rounds * sum(self._all[r].launches * self._all[r].alone_us for r in rows)
-        # Shuffled, since a graph's bias depends on where it lands in memory.
-        for row in self.rng.permutation(rows).tolist():
-            self._move(row, number)
-        self.announce(Activity("timing", allowance_s=expected_us * 4e-6, shared=True))
-        order = [int(row) for _ in range(rounds) for row in self.rng.permutation(rows)]
+    def _worth_more_samples(self, references: References) -> set[int]:
+        """After the first few repetitions: the rows that may matter, and their references."""
+        times_us = {row_id: row.time_us for row_id, row in self._rows.items()}
+        kept = self.contenders(times_us)
+        kept = kept.union(*(references[row_id] for row_id in kept)) & self._rows.keys()
+        long_rows = [row_id for row_id, row in self._rows.items() if row.is_long]
+        return kept - schedule.clearly_beaten(long_rows, times_us, references)
+
+    def _take_repetition(self, repetition: int, rounds: int, row_ids: Sequence[int]) -> None:
+        # A long row has only the first round, since a disturbance is small beside its work.
+        short_rows = [row_id for row_id in row_ids if not self._rows[row_id].is_long]
+        turns = [
+            (round_number, position, row_id)
+            for round_number, members in enumerate([row_ids] + [short_rows] * (rounds - 1))
+            for position, row_id in enumerate(self.rng.permutation(members).tolist())
+        ]
+        order = [self._rows[row_id] for _, _, row_id in turns]
+        expected_s = sum(row.sample_us for row in order) / 1e6
+        self.announce(Activity("timing", allowance_s=_PATIENCE * expected_s, shared=True))
         if self.careful:
             times_us = []
-            for row in order:
-                self.announce(Activity("timing", row))
-                times_us += self._time_us([self._all[row]])
+            for _, _, row_id in turns:
+                self.announce(Activity("timing", row_id))
+                times_us += self._time_us([self._rows[row_id]])
         else:
-            times_us = self._time_us([self._all[row] for row in order])
-        for index, (row, elapsed_us) in enumerate(zip(order, times_us, strict=True)):
-            turn, position = divmod(index, len(rows))
-            each = self._all[row]
-            step_us = 0 if each.workload.own_clock else self._tick_us / each.launches
-            place = (number, number * rounds + turn, position)
-            each.samples.append((*place, elapsed_us, each.launch_us(elapsed_us), step_us))
+            times_us = self._time_us(order)
+        for (round_number, position, row_id), elapsed_us in zip(turns, times_us, strict=True):
+            row = self._rows[row_id]
+            row.samples.append(
+                SampleTime(
+                    block=repetition,
+                    round=repetition * rounds + round_number,
+                    position=position,
+                    elapsed_us=elapsed_us,
+                    time_us=row.launch_us(elapsed_us),
+                    step_us=0 if row.workload.own_clock else self._tick_us / row.launches,
+                )
+            )
 
     def _time_us(self, order: Sequence[Measurement]) -> list[float]:
-        ours = [each for each in order if not each.workload.own_clock]
-        times_us, waited_for_host = self._watch.time_us(
-            list(map(self._sample_of, ours)), self.cache
-        )
-        for each, waited in zip(ours, waited_for_host, strict=True):
+        """Takes a sample of each in turn, and returns their elapsed times."""
+        on_our_clock = [row for row in order if not row.workload.own_clock]
+        samples = [self._sample_of(row) for row in on_our_clock]
+        times_us, waited_for_host = self._stopwatch.time_us(samples, self.cache)
+        for row, waited in zip(on_our_clock, waited_for_host, strict=True):
             if waited:
-                each.warnings.add(IncludesCpuTime())
-        own = iter(times_us)
-        return [self._own_clock_us(e) if e.workload.own_clock else next(own) for e in order]
+                row.warnings.add(IncludesCpuTime())
+        our_times_us = iter(times_us)
+        return [
+            self._own_clock_us(row) if row.workload.own_clock else next(our_times_us)
+            for row in order
+        ]
 
-    def _sample_of(self, each: Measurement) -> Sample:
-        written_bytes = each.workload.written_bytes if each.isolated else 0
-        dirty_share = schedule.dirty_share(written_bytes, self.device.info.l2_bytes)
-        before = partial(self._before_sample, each)
-        return Sample(each.replay, before, delay_us(self._watch, self.rng), dirty_share)
+    def _sample_of(self, row: Measurement) -> Sample:
+        dirty_share = 0.0
+        if row.timed_alone:
+            dirty_share = schedule.dirty_share(
+                row.workload.written_bytes, self.device.info.l2_bytes
+            )
+        return Sample(
+            row.replay,
+            before=partial(self._before_sample, row),
+            delay_us=random_delay_us(self._stopwatch, self.rng),
+            dirty_share=dirty_share,
+            only_once=row.is_long,
+        )
 
-    def _before_sample(self, each: Measurement) -> None:
-        each.workload.restore(each.copies)
-        # The previous sample was another variant's, which may have left other data in a hot L2.
-        if self.cache == "hot" or each.is_new:
-            each.is_new = False
-            each.replay.run()
-            each.workload.restore(each.copies)
-        each.workload.forget(each.copies)
+    def _before_sample(self, row: Measurement) -> None:
+        row.workload.restore(row.copies)
+        # The last sample was another row's, and left its own data in L2. Refilling L2 takes
+        # microseconds, which do not show in a long launch.
+        must_warm_l2 = self.cache == "hot" and not row.is_long
+        if must_warm_l2 or row.needs_untimed_run:
+            row.needs_untimed_run = False
+            row.replay.run()
+            row.workload.restore(row.copies)
+        row.workload.forget(row.copies)
 
-    def _own_clock_us(self, each: Measurement) -> float:
-        assert each.workload.own_clock
-        clock = each.workload.own_clock.clock
-        each.workload.restore(each.copies)
+    def _own_clock_us(self, row: Measurement) -> float:
+        assert row.workload.own_clock
+        clock = row.workload.own_clock.clock
+        row.workload.restore(row.copies)
         if self.cache == "hot":
-            clock(each.replay.run)
+            clock(row.replay.run)
         else:
-            self._watch.evict()
+            self._stopwatch.evict()
         self.device.synchronize()
-        elapsed_us = clock(each.replay.run)
+        elapsed_us = clock(row.replay.run)
         if not 0 < elapsed_us < np.inf:
             raise Failure(Status.INVALID, BadClockReading(elapsed_us))
         return elapsed_us
+
+
+def _time_alone(row: Measurement) -> None:
+    """From now on, the row has one launch in each sample."""
+    row.launches, row.timed_alone, row.replays = 1, True, []
+    row.warnings.discard(ShortSamples())
+    row.warnings.add(TimedAlone())

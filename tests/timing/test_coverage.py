@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scripted import BRACKET_US, FLOOR_US, Stopwatch, Work
+from scripted import BRACKET_US, FLOOR_US, Stopwatch, Workload
 
 from gpubench.jobs.batches import Finals, batches
 from gpubench.timing.overhead import measure_overhead, measure_tick_us
@@ -23,23 +23,7 @@ def timed(watch, costs_us, budget_s=60):
         info=SimpleNamespace(l2_bytes=1 << 20),
         free_bytes=lambda: 1 << 30,
     )
-    workloads = {
-        row: SimpleNamespace(
-            action_on=lambda copy, cost_us=cost_us: Work(cost_us),
-            restore=lambda copies: None,
-            forget=lambda copies: None,
-            runs_host_code=False,
-            returns_outputs=False,
-            may_be_captured=True,
-            needs_lone_launches=False,
-            returned_bytes=0,
-            written_bytes=0,
-            may_keep_state=False,
-            buffers=[],
-            own_clock=None,
-        )
-        for row, cost_us in enumerate(costs_us)
-    }
+    workloads = dict(enumerate(map(Workload, costs_us)))
     watch.samples_taken = 0
     timer = Timer(device, "cold", SecondMeasurement(device, "cold"), MARGIN, budget_s, watch.rng)
     found = timer.measure(workloads, dict.fromkeys(workloads, (0,)))
@@ -126,6 +110,6 @@ def test_sampling_goes_on_only_while_intervals_are_wide_and_time_is_left(noise, 
 def test_the_cost_of_the_events_is_found_and_taken_off():
     watch = Stopwatch(noise=0, graph_bias=0)
     overhead = measure_overhead(watch, True, "cold")
-    assert (overhead.bracket_us, overhead.floor_us) == pytest.approx((BRACKET_US, FLOOR_US))
+    assert (overhead.events_us, overhead.floor_us) == pytest.approx((BRACKET_US, FLOOR_US))
     times_us = [interval(logs).value for logs in timed(watch, [1, 10, 1000])]
     assert times_us == pytest.approx([1, 10, 1000])

@@ -140,10 +140,11 @@ class CudaStopwatch:
         while len(self._events) < len(samples):
             self._events.append((cupy.cuda.Event(), cupy.cuda.Event()))
         events = self._events[: len(samples)]
-        waited_for_host = [
-            not any(self._queue(sample, *pair, cache, attempt) for attempt in range(_ATTEMPTS))
-            for sample, pair in zip(samples, events, strict=True)
-        ]
+        waited_for_host = []
+        for sample, pair in zip(samples, events, strict=True):
+            attempts = range(1 if sample.only_once else _ATTEMPTS)
+            in_time = any(self._queue(sample, *pair, cache, attempt) for attempt in attempts)
+            waited_for_host.append(not in_time)
         self._stream.synchronize()
         return [cupy.cuda.get_elapsed_time(*pair) * 1e3 for pair in events], waited_for_host
 
@@ -159,8 +160,10 @@ class CudaStopwatch:
         sample.before()
         replay, eager = sample.replay, isinstance(sample.replay, Eager)
         queue_us = self._queue_us.get(replay)
+        if sample.only_once:
+            self._hold(_READING_HOLD_US)
         # A graph is queued at once, and the GPU is mostly still busy with the last sample.
-        if attempt or eager or self._stream.done:
+        elif attempt or eager or self._stream.done:
             self._hold((_FIRST_HOLD_US + 1.5 * (queue_us or 0)) * 3**attempt)
         if sample.delay_us:
             self.spin(sample.delay_us)()
@@ -185,14 +188,16 @@ class CudaStopwatch:
         self._lead_in(cache)
         start.record(self._stream)
         self._hold_others(start)
+        began = time.perf_counter()
         launch()
+        host_us = (time.perf_counter() - began) * 1e6
         own.record(self._stream)
         self._record_all(every)
         waited_for_host = start.done
         self._released[0] = number
         self._stream.synchronize()
         own_us, all_us = (cupy.cuda.get_elapsed_time(start, end) * 1e3 for end in (own, every))
-        return Reading(own_us, all_us, waited_for_host)
+        return Reading(own_us, all_us, waited_for_host, host_us)
 
     def join_streams(self) -> None:
         if self._sees_all_streams:
