@@ -1,11 +1,13 @@
 """A device with a made-up clock, so that the timer can be tested without a GPU.
 
 Kernels really run, on the CPU. A launch is said to take what its `cost_us` parameter holds,
-and a Python function what it passes to `spend`.
+and a Python function what it passes to `spend`. The device has a second stream, and an L2 cache
+that holds names.
 """
 
 import os
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -22,19 +24,63 @@ DIES_WHILE_TIMED, UNCAPTURABLE, THROTTLES, SLOWER_ALONE = 13.0, 17.0, 19.0, 47.0
 # From this cost on, work draws more power, and slows by a fifth under load.
 HEAVY_US, LIGHT_W, HEAVY_W = 200, 300, 700
 PEAKS_GOPS_PER_S = {"float32": 50_000, "tensor float16": 1_000_000}
-_spent_us = []
+
+
+@dataclass
+class Queued:
+    """When the work of one launch ends on the current stream, and on the second."""
+
+    own_us: float = 0
+    second_us: float = 0
+    # Of `own_us`, what the host spent waiting for the second stream. No graph holds that.
+    host_wait_us: float = 0
+
+    @property
+    def all_streams_us(self):
+        return max(self.own_us, self.second_us)
+
+    @property
+    def in_graph_us(self):
+        return self.own_us - self.host_wait_us
+
+
+_now = SimpleNamespace(queued=Queued(), replaying=False, l2=set())
 
 
 def spend(cost_us):
-    _spent_us.append(cost_us)
+    _now.queued.own_us += cost_us
 
 
-def cost_of(action):
+def spend_on_second_stream(cost_us):
+    _now.queued.second_us += cost_us
+
+
+def join_second_stream():
+    """As an event does: the current stream waits, and the host does not."""
+    _now.queued.own_us = _now.queued.all_streams_us
+
+
+def wait_for_second_stream(cost_us, work=lambda: None):
+    """The host does `work` on the second stream, and waits for it. A graph leaves it out."""
+    _now.queued.own_us += cost_us
+    _now.queued.host_wait_us += cost_us
+    if not _now.replaying:
+        work()
+
+
+def finds_in_l2(name):
+    """Whether the data of that name is in the cache. It is from now on, until an eviction."""
+    found = name in _now.l2
+    _now.l2.add(name)
+    return found
+
+
+def queued_by(action):
     if hasattr(action, "cost_us"):
-        return action.cost_us
-    _spent_us.clear()
+        return Queued(action.cost_us)
+    _now.queued = Queued()
     action()
-    return sum(_spent_us)
+    return replace(_now.queued)
 
 
 @dataclass
@@ -67,7 +113,11 @@ class Graph:
         self.bias = 1 + self.watch.rng.normal(0, self.watch.graph_bias)
 
     def run(self):
-        Eager(self.actions).run()
+        _now.replaying = True
+        try:
+            Eager(self.actions).run()
+        finally:
+            _now.replaying = False
 
 
 @dataclass(eq=False)
@@ -100,7 +150,9 @@ class Stopwatch:
 
     def graph(self, launches):
         self.capturing = True
-        costs_us = list(map(cost_of, launches))
+        # The costs are fixed now, for samples that will each follow an eviction.
+        self.evict()
+        costs_us = [queued_by(launch).in_graph_us for launch in launches]
         self.capturing = False
         return None if UNCAPTURABLE in costs_us else Graph(list(launches), self, costs_us)
 
@@ -109,7 +161,7 @@ class Stopwatch:
 
     def loop(self, replay, between, replay_us, settle_s, window_s):
         self.windows += 1
-        costs_us = _costs_us(replay)
+        costs_us, _ = _run(replay)
         heavy = costs_us[0] >= HEAVY_US
         scale = (1.2 if heavy else 1) * (1 + self.warming * self.windows)
         elapsed_us = sum(costs_us) * scale * (1 + self.rng.normal(0, self.noise)) + BRACKET_US / 10
@@ -119,10 +171,11 @@ class Stopwatch:
         return LoadWindow(elapsed_us, 10, 0.5 if between else 1, steps, state)
 
     def time_us(self, samples, cache):
-        times_us = []
+        times_us, waited_for_host = [], []
         for position, sample in enumerate(samples):
             replay = sample.replay
-            costs_us = _costs_us(replay)
+            costs_us, waited = _run(replay)
+            waited_for_host.append(waited)
             # Only among others, so that the worker cannot tell whose fault it was.
             if DIES_WHILE_TIMED in costs_us and len(costs_us) > 1:
                 os._exit(1)
@@ -133,7 +186,7 @@ class Stopwatch:
             scale *= 3 if self.rng.random() < self.outlier_chance else 1
             took_us = BRACKET_US + sum(costs_us) * scale + self.position_bias_us * (position % 2)
             times_us.append(self._rounded(took_us, sample.delay_us))
-        return times_us, [False] * len(samples)
+        return times_us, waited_for_host
 
     def _rounded(self, took_us, delay_us):
         if not (tick_us := self.tick_us):
@@ -145,26 +198,35 @@ class Stopwatch:
         return Work(time_us + FLOOR_US)
 
     def evict(self):
-        """This clock has no cache."""
+        _now.l2.clear()
 
     def hand_over(self, l2_owner):
-        """So nothing stays in it."""
+        """Nothing stays in this cache past an eviction."""
 
     def join_streams(self):
-        """Nor has it streams."""
+        """The work itself is done by the time that a launch returns."""
 
     def read(self, launch, cache):
-        cost_us = cost_of(launch)
-        took_us = BRACKET_US + cost_us * (3 if cost_us == SLOWER_ALONE else 1)
-        return Reading(took_us, took_us, waited_for_host=False, host_us=5)
+        if cache == "cold":
+            self.evict()
+        queued = queued_by(launch)
+        if queued.own_us == SLOWER_ALONE:
+            queued.own_us *= 3
+        own_us, all_streams_us = BRACKET_US + queued.own_us, BRACKET_US + queued.all_streams_us
+        return Reading(own_us, all_streams_us, queued.host_wait_us > 0, host_us=5)
 
     def card_state(self):
         throttled, self.throttled = self.throttled, False
         return CardState(1000, 2000, (TooHot(),) if throttled else ())
 
 
-def _costs_us(replay):
-    return replay.costs_us if isinstance(replay, Graph) else list(map(cost_of, replay.actions))
+def _run(replay):
+    """What each launch of the replay costs, and whether the GPU waits for the host."""
+    if isinstance(replay, Graph):
+        return replay.costs_us, False
+    launches = [queued_by(action) for action in replay.actions]
+    waited = any(launch.host_wait_us for launch in launches)
+    return [launch.all_streams_us for launch in launches], waited
 
 
 class ScriptedDevice(HostDevice):

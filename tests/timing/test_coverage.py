@@ -15,6 +15,12 @@ from gpubench.timing.timer import Timer
 MARGIN = 0.01
 
 
+class Problem(list):
+    """The configurations of a problem that has no saved tuning."""
+
+    tuned = ()
+
+
 def timed(watch, costs_us, budget_s=60):
     """The logs of each workload's repetitions. The first is the baseline."""
     device = SimpleNamespace(
@@ -71,7 +77,7 @@ def test_two_percent_less_work_is_called_faster():
 
 def test_the_best_of_many_equal_knob_values_is_timed_again_without_its_luck():
     watch, lucky, reported = Stopwatch(np.random.default_rng(3)), [], []
-    problem = [SimpleNamespace(baseline=0, parent=None, references=[0])] * 13
+    problem = Problem([SimpleNamespace(baseline=0, parent=None, references=[0])] * 13)
 
     def measure(positions, phase):
         logs = dict(zip(positions, timed(watch, [100] * len(positions)), strict=True))
