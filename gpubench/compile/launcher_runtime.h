@@ -1,17 +1,25 @@
 // Stands between a launcher and the CUDA runtime. The linker sends the launcher's calls of each
 // function named in WRAP here, and `__real_` reaches the true one. So do this file's own calls.
 #include <cuda_runtime_api.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <csetjmp>
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <ext/stdio_sync_filebuf.h>
 #include <iostream>
 #include <map>
 #include <string>
+#include <vector>
 
 extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t, cudaStream_t);
 extern "C" void __assert_fail(const char*, const char*, unsigned, const char*) noexcept;
+#if CUDART_VERSION >= 13000
+extern "C" cudaError_t __cudaLaunchKernel(cudaKernel_t, dim3, dim3, void**, size_t, cudaStream_t);
+#endif
 // Calls the launcher. It returns the launcher's status, if that is an enum.
 extern "C" int gpubench_call(const char* const* values);
 // Runs the user's GPUBENCH_SETUP, if there is one.
@@ -33,6 +41,9 @@ cudaStream_t timer_stream;
 bool as_written;
 // What the latest call did that a graph cannot repeat.
 bool needs_host, copied_with_host;
+// Whether kernels can use ordinary host memory, as on a GH200 or with Linux's HMM, and whether
+// the latest call gave one an address there.
+bool kernels_reach_host, passed_host_address;
 
 // Device memory by address, and what the launcher has freed by size. A graph goes on using memory
 // after the launcher has freed it. The file's own globals may allocate, so these must outlive them.
@@ -52,7 +63,7 @@ cudaStream_t ours(cudaStream_t stream) {
 
 // With all work on one stream, a wait changes nothing until the host can see a result.
 bool must_wait() {
-  bool must = as_written || copied_with_host;
+  bool must = as_written || copied_with_host || passed_host_address;
   needs_host |= must;
   return must;
 }
@@ -61,6 +72,39 @@ bool on_device(const void* address) {
   cudaPointerAttributes about;
   return cudaPointerGetAttributes(&about, address) == cudaSuccess &&
          about.type == cudaMemoryTypeDevice;
+}
+
+bool in_ordinary_host_memory(uintptr_t address) {
+  cudaPointerAttributes about;
+  if (cudaPointerGetAttributes(&about, (void*)address) != cudaSuccess) return false;
+  if (about.type != cudaMemoryTypeUnregistered) return false;
+  // MADV_POPULATE_READ, which older headers lack. It fails unless the host can read the page.
+  constexpr int populate_read = 22;
+  return madvise((void*)(address - address % getpagesize()), 1, populate_read) == 0;
+}
+
+// Notes whether any argument holds a host address, in a struct too. The kernel may write there,
+// so the host could see a result with no copy.
+void note_host_addresses(const void* kernel, void** values) {
+  if (!kernels_reach_host || passed_host_address) return;
+#if CUDART_VERSION >= 12040
+  // Asking past the last parameter sets the last error, which must not hide one of the launcher's.
+  if (cudaPeekAtLastError()) return;
+  std::vector<size_t> sizes;
+  size_t offset, size;
+  while (!cudaFuncGetParamInfo(kernel, sizes.size(), &offset, &size)) sizes.push_back(size);
+  // With any other error, as from an old driver, we do not know the arguments.
+  passed_host_address = cudaGetLastError() != cudaErrorInvalidValue;
+  for (size_t index = 0; index < sizes.size(); index++) {
+    uintptr_t word;
+    for (size_t at = 0; at + sizeof word <= sizes[index]; at += sizeof word) {
+      std::memcpy(&word, (char*)values[index] + at, sizeof word);
+      if (word && in_ordinary_host_memory(word)) passed_host_address = true;
+    }
+  }
+#else
+  passed_host_address = true;
+#endif
 }
 
 bool capturing() {
@@ -87,7 +131,7 @@ Ending guarded_call(const char* const* values) {
     static bool is_set_up;
     if (!is_set_up) {
       gpubench_set_up();
-      is_set_up = true, needs_host = copied_with_host = false;
+      is_set_up = true, needs_host = copied_with_host = passed_host_address = false;
     }
     if ((code = gpubench_call(values))) return RETURNED_STATUS;
   } catch (const std::exception& error) {
@@ -125,11 +169,15 @@ class Listener {
 
 extern "C" void gpubench_start(cudaStream_t stream, bool keep_as_written) {
   timer_stream = stream, as_written = keep_as_written;
+  int device = 0, reaches_host = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&reaches_host, cudaDevAttrPageableMemoryAccess, device);
+  kernels_reach_host = reaches_host;
 }
 
 extern "C" int gpubench_run(const char* const* values) {
   if (needs_host && capturing()) return NOT_CAPTURED;
-  needs_host = copied_with_host = false;
+  needs_host = copied_with_host = passed_host_address = false;
   // Launchers share the runtime, and so its last error.
   cudaGetLastError();
   Listener listener;
@@ -193,13 +241,24 @@ WRAP(__cudaPushCallConfiguration)(dim3 grid, dim3 block, size_t shared, cudaStre
   return __real___cudaPushCallConfiguration(grid, block, shared, ours(stream));
 }
 
+#if CUDART_VERSION >= 13000
+// The second half, from CUDA 13 on.
+WRAP(__cudaLaunchKernel)(cudaKernel_t kernel, dim3 grid, dim3 block, void** values, size_t shared,
+                         cudaStream_t stream) -> cudaError_t {
+  note_host_addresses(kernel, values);
+  return __real___cudaLaunchKernel(kernel, grid, block, values, shared, stream);
+}
+#endif
+
 WRAP(cudaLaunchKernel)(const void* kernel, dim3 grid, dim3 block, void** values, size_t shared,
                        cudaStream_t stream) -> cudaError_t {
+  note_host_addresses(kernel, values);
   return __real_cudaLaunchKernel(kernel, grid, block, values, shared, ours(stream));
 }
 
 WRAP(cudaLaunchCooperativeKernel)(const void* kernel, dim3 grid, dim3 block, void** values,
                                   size_t shared, cudaStream_t stream) -> cudaError_t {
+  note_host_addresses(kernel, values);
   return __real_cudaLaunchCooperativeKernel(kernel, grid, block, values, shared, ours(stream));
 }
 
@@ -207,6 +266,7 @@ WRAP(cudaLaunchKernelExC)(const cudaLaunchConfig_t* given, const void* kernel, v
     -> cudaError_t {
   cudaLaunchConfig_t config = *given;
   config.stream = ours(config.stream);
+  note_host_addresses(kernel, values);
   return __real_cudaLaunchKernelExC(&config, kernel, values);
 }
 

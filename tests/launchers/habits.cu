@@ -65,6 +65,10 @@ static cudaError_t habit(int which, cudaStream_t stream) {
     case 7: return cudaErrorInvalidValue;
     case 8: puts("hello"); break;
     case 9: cublas_work(blas); break;
+    case 10:
+      second<<<1, 1>>>(&result);
+      CHECK(cudaDeviceSynchronize());
+      break;
   }
   return cudaSuccess;
 }

@@ -19,7 +19,7 @@ static cudaError_t note(const char* what, const void* stream) {
 }
 
 extern "C" {
-int is_capturing;
+int is_capturing, kernels_reach_host;
 const char* take_calls() {
   static char taken[sizeof calls];
   strcpy(taken, calls), *calls = 0;
@@ -59,6 +59,16 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void* stub,
 cudaError_t cudaGetLastError() {
   cudaError_t error = last_error;
   return last_error = cudaSuccess, error;
+}
+cudaError_t cudaPeekAtLastError() { return last_error; }
+cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) {
+  return *value = which == cudaDevAttrPageableMemoryAccess && kernels_reach_host, cudaSuccess;
+}
+// Each kernel of habits.cu takes one pointer.
+cudaError_t cudaFuncGetParamInfo(const void*, size_t index, size_t* offset, size_t* size) {
+  if (index) return last_error = cudaErrorInvalidValue;
+  return *offset = 0, *size = sizeof(int*), cudaSuccess;
 }
 const char* cudaGetErrorString(cudaError_t error) { return error == 9 ? "bad launch" : "other"; }
 cudaError_t cudaDeviceReset() { return note("reset", nullptr); }

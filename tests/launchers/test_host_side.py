@@ -16,7 +16,7 @@ from gpubench.model import Build, Status
 HABITS = Path(__file__).with_name("habits.cu")
 TIMER = 7
 LAUNCHES, ALLOCATES, READS_BACK, EXITS, IGNORES, ASSERTS, THROWS, RETURNS, PRINTS = range(9)
-USES_CUBLAS = 9
+USES_CUBLAS, PASSES_A_LOCAL = 9, 10
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +72,18 @@ def test_a_wait_for_a_result_is_kept_and_is_never_captured(run, built):
     with pytest.raises(Failure, match="a graph cannot hold it"):
         run(READS_BACK, capturing=True)
     assert built.runtime.take_calls() == b""
+
+
+def test_where_kernels_reach_host_memory_a_wait_after_a_host_address_is_kept(run, built):
+    reaches_host = ctypes.c_int.in_dll(built.runtime, "kernels_reach_host")
+    reaches_host.value = True
+    # It asks the card when it is loaded.
+    Loaded(built.habit, TIMER)
+    reaches_host.value = False
+    assert run(LAUNCHES) == ["first@7", "second@7", "second@7", "first@7"]
+    assert run(PASSES_A_LOCAL) == ["second@7", "wait@0"]
+    with pytest.raises(Failure):
+        run(PASSES_A_LOCAL, capturing=True)
 
 
 def test_a_launcher_with_its_own_stream_keeps_the_default_stream_and_its_waits(run):
