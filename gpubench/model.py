@@ -15,6 +15,9 @@ Row = dict[str, Any]
 Dim3 = tuple[int, int, int]
 CacheMode = Literal["cold", "hot"]
 Mode = Literal["forward", "backward", "both"]
+# A batch in `sweep` checks and times rows for the first time, and one in `confirm` does so again.
+# One in `check` tries them on other inputs, and times nothing.
+Phase = Literal["sweep", "confirm", "check"]
 
 # What any function in case.py may ask for besides the parameters.
 PROVIDED = ("rng", "xp", "device")
@@ -121,6 +124,8 @@ class Activity:
     allowance_s: float | None = 0
     # Whether several rows take part.
     shared: bool = False
+    # The made-up inputs that are being tried, if any.
+    trial: str = ""
 
 
 @dataclass(frozen=True)

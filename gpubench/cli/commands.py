@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING
 
 from gpubench.config.paths import CONF, EXPERIMENT_FILE, built_ins, new_folder
 from gpubench.errors import InputError, suggest
-from gpubench.model import FAILURES
 from gpubench.worker import head_start
 
 if TYPE_CHECKING:
@@ -103,10 +102,10 @@ def _resumable(folder: Path, overrides: list[str]) -> Iterator[None]:
 
 def _shown(run: Run) -> int:
     from gpubench.report.terminal.show import show
+    from gpubench.store.run import has_failure
 
     show(run)
-    job_failed = any(job["error"] for job in run.manifest.get("jobs", ()))
-    return int(job_failed or run.results["status"].isin(FAILURES).any())
+    return int(has_failure(run))
 
 
 def _help() -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -19,6 +20,8 @@ from gpubench.compile.pool import CompilePool
 from gpubench.config.job import Job
 from gpubench.devices.host.library import prefetch
 from gpubench.errors import Failure
+from gpubench.findings.finding import Finding
+from gpubench.findings.jobs import BadExpression, NeedsGpu, NeedsModule, RuledOut
 from gpubench.jobs.batches import SMALL_PROBLEM_ROWS
 from gpubench.jobs.problem import Problem
 from gpubench.model import Build, DeviceInfo, Kernel, Row, Status
@@ -32,6 +35,10 @@ if TYPE_CHECKING:
 _PEAKS = ("load_width_bytes", "loads_in_flight")
 # So many rows are compiled ahead of the batch that is running.
 _AHEAD = 1024
+_RULES_OUT = re.compile(
+    r"static assertion failed|uses too much (shared|local) data|Register allocation failed"
+    r"|Insufficient registers"
+)
 # A launcher's kernels may share a name, with each other or with one that NVRTC has built.
 _Code = tuple[Build, str, str]
 
@@ -63,7 +70,7 @@ class Builds:
         variant, build = configuration.variant, configuration.build
         if configuration.error:
             failed: Future[Compiled] = Future()
-            failed.set_exception(Failure(Status.INVALID, configuration.error))
+            failed.set_exception(Failure(Status.INVALID, BadExpression(configuration.error)))
             return failed
         if (key := (type(variant), build)) not in self._compiled:
             self._compiled[key] = self._builders.submit(variant.build, build, self._pool)
@@ -126,7 +133,7 @@ class Builds:
             except Failure as failure:
                 known = tuple((kernel, each.launch) for kernel in compiled.kernels if each.launch)
                 settled[position] = Outcome(
-                    position, failure.status, failure.causes, launched=known
+                    position, failure.status, _causes(failure), launched=known
                 )
         job, timed = self._job, not problem.check_only
         first = tuple(rows[at] for at in sorted(baselines) if at in rows)
@@ -144,19 +151,20 @@ class Builds:
         extra = baselines.difference(positions)
         return batch.without(extra), {at: it for at, it in settled.items() if at not in extra}
 
-    def _unmet(self, configuration: Configuration) -> str:
+    def _unmet(self, configuration: Configuration) -> Finding | None:
         for need in configuration.variant.requires:
             if need == "gpu" and self._on_host:
-                return "needs a GPU. Run it on a machine with one."
+                return NeedsGpu()
             if need != "gpu" and not _installed(need):
-                return f"needs the Python module {need}. Install it: pip install {need}"
-        return ""
+                return NeedsModule(need)
+        return None
 
-    def read_ahead(self, batch: Batch) -> None:
-        """Reads the batch's kernels while the worker has it."""
-        self._helpers.submit(self.read, [k for _, it in batch.rows.values() for k in it.kernels])
+    def disassemble_ahead(self, batch: Batch) -> None:
+        """Starts on the batch's kernels, while the worker has it."""
+        kernels = [kernel for _, compiled in batch.rows.values() for kernel in compiled.kernels]
+        self._helpers.submit(self.disassemble, kernels)
 
-    def read(self, kernels: Sequence[Kernel]) -> None:
+    def disassemble(self, kernels: Sequence[Kernel]) -> None:
         """Disassembles the kernels, in one go, and counts what is in them."""
         along = kernels
         for kernel in kernels:
@@ -202,6 +210,13 @@ class Builds:
         facts = {"flags": sorted(self._flags), "notes": sorted(self._notes)}
         self._flags, self._notes = set(), set()
         return facts
+
+
+def _causes(failure: Failure) -> tuple[Finding, ...]:
+    first_line = failure.message.partition("\n")[0]
+    if failure.status is Status.COMPILE_ERROR and _RULES_OUT.search(first_line):
+        return (RuledOut(failure.message),)
+    return failure.causes
 
 
 def _code(kernel: Kernel) -> _Code:

@@ -106,7 +106,7 @@ class CpuCheck:
     def add_winners(self, problem: Problem, writer: RunWriter) -> None:
         """Asks for the best rows of a problem that is saved, and saves the faults found so far."""
         best = [row for row in writer.rows_of(problem.key) if row.get("best") and row.get("code")]
-        for position in problem.placed(best) if self._applies else ():
+        for position in problem.by_position(best) if self._applies else ():
             choice = _choice(self._job, problem, problem[position])
             if choice not in self._winners and problem[position].variant.runs_on_cpu:
                 self._winners[choice] = None

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from math import inf
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,19 +14,20 @@ from gpubench.compile.source.program import local_files
 from gpubench.config.job import Job
 from gpubench.devices.lease import lease
 from gpubench.errors import InputError
-from gpubench.jobs.batches import Finals, batches
 from gpubench.jobs.builds import Builds
 from gpubench.jobs.cpu_check import CpuCheck
-from gpubench.jobs.picker import Picker, foreseen
+from gpubench.jobs.picker import sure_to_run
 from gpubench.jobs.plan import check_size, plan_job
 from gpubench.jobs.problem import Problem
+from gpubench.jobs.problem_run import ProblemRun, Stages
 from gpubench.jobs.profiling import Profiling
-from gpubench.jobs.rows import Tabulator
-from gpubench.jobs.ruled_out import excused, unexcused
+from gpubench.jobs.review import Review
+from gpubench.jobs.rows import RowMaker
 from gpubench.jobs.sanitizing import Sanitizing
-from gpubench.model import FAILURES, Card, Row, Status
+from gpubench.model import Card
 from gpubench.report.terminal.progress import Progress
 from gpubench.report.words import say
+from gpubench.store.row import ResultRow
 from gpubench.store.writer import RunWriter
 from gpubench.timing.schedule import STAGES
 from gpubench.timing.statistics import t_quantile
@@ -72,6 +73,8 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
 
 
 class Engine:
+    """Runs the problems that are not yet saved, one after another."""
+
     def __init__(
         self,
         job: Job,
@@ -82,106 +85,57 @@ class Engine:
         writer: RunWriter,
         cpu_check: CpuCheck,
     ) -> None:
-        self._builds, self._worker, self._writer = builds, worker, writer
-        self._job, self._problems, self._cpu_check = job, problems, cpu_check
-        self._small = {problem.key for problem in problems if problem.check_only}
+        self._job, self._problems, self._writer = job, problems, writer
         self._pending = [problem for problem in problems if problem.key not in writer.done]
-        builds.start(
-            (problem, position)
-            for problem in self._pending
-            for saved in [problem.placed(writer.rows_of(problem.key))]
-            for position in foreseen(job, problem)
-            if position not in saved
-        )
+        builds.start(self._rows_to_compile())
         tools = [name for name in ("sanitize", "profile") if getattr(job.settings, name)]
         if card.info.kind == "host":
             writer.note(notes=[f"`{name}` did nothing: it needs a GPU." for name in tools])
             tools = []
-        self._sanitizing = Sanitizing(card, self._pending * ("sanitize" in tools), builds)
-        self._profiling = Profiling(card, builds, writer) if "profile" in tools else None
-        self._tabulator = Tabulator(job, card.info, lambda kernels: builds.keep(kernels, writer))
-        # By variant, how it failed at a small size.
-        self._wrong_when_small: dict[str, str] = {}
-        self._note_small_failures(writer.rows.values())
+        review = Review(job.caller)
+        for problem in problems:
+            if problem.check_only:
+                review.note_small_rows(map(ResultRow, writer.rows_of(problem.key)))
+        self._stages = Stages(
+            builds=builds,
+            sanitizing=Sanitizing(card, self._pending if "sanitize" in tools else [], builds),
+            worker=worker,
+            row_maker=RowMaker(job, card.info, partial(builds.keep, writer=writer)),
+            review=review,
+            writer=writer,
+            cpu_check=cpu_check,
+            profiling=Profiling(card, builds, writer, job.caller) if "profile" in tools else None,
+        )
 
     def run(self) -> None:
-        search_s = self._job.settings.search_s
-        # A search's work is counted in seconds, and any other in rows.
-        work = {
-            it: (search_s * (not it.check_only) if search_s else len(it)) for it in self._pending
-        }
+        work = {problem: self._work_of(problem) for problem in self._pending}
         with Progress(sum(work.values())) as progress:
             for problem in self._problems:
-                for rows, done in self._solve(problem) if problem in work else ():
-                    self._note_small_failures(rows)
-                    progress.advance(rows, problem.key, min(done, work[problem]))
-                self._cpu_check.add_winners(problem, self._writer)
-        # What only the whole job shows.
-        saved = self._writer.rows.values()
-        warned = [new for row in saved if (new := self._warned(row)) is not row]
-        if changed := [*warned, *unexcused(saved)]:
+                if problem in work:
+                    for rows, done in ProblemRun(self._job, problem, self._stages).batches():
+                        progress.advance(rows, problem.key, min(done, work[problem]))
+                self._stages.cpu_check.add_winners(problem, self._writer)
+        if changed := self._stages.review.changes(list(map(ResultRow, self._writer.rows.values()))):
             self._writer.add(None, changed, [])
 
     def profile(self) -> None:
-        if self._profiling:
-            self._worker.stop()
-            self._profiling.run(self._problems, only_best=self._job.settings.profile == "best")
+        if profiling := self._stages.profiling:
+            self._stages.worker.stop()
+            profiling.run(self._problems, only_best=self._job.settings.profile == "best")
 
-    def _solve(self, problem: Problem) -> Iterable[tuple[list[Row], float]]:
-        """Saves each batch, and yields its rows with the work done so far."""
-        rows = problem.placed(self._writer.rows_of(problem.key))
-        picker = Picker(self._job, problem, rows, self._builds, self._writer)
-        samples: dict[tuple[str, int], Row] = {}
-        yield list(rows.values()), picker.spent_s if picker.is_search else len(rows)
+    def _rows_to_compile(self) -> Iterator[tuple[Problem, int]]:
+        for problem in self._pending:
+            saved = problem.by_position(self._writer.rows_of(problem.key))
+            for position in sure_to_run(self._job, problem):
+                if position not in saved:
+                    yield problem, position
 
-        def measure(positions: list[int], phase: str) -> dict[int, Row]:
-            batch, outcomes = self._builds.batch(problem, positions)
-            self._builds.read_ahead(batch)
-            outcomes |= self._sanitizing.failures(problem, positions)
-            leaders_us = picker.leaders_us(positions) if phase == "sweep" else {}
-            batch = replace(batch.without(outcomes), phase=phase, leaders_us=leaders_us)
-            outcomes |= self._worker.run(batch)
-            outcomes = self._sanitizing.added_to(problem, outcomes)
-            if self._profiling:
-                self._profiling.saw(problem, outcomes.values())
-            self._cpu_check.look_ahead(problem, outcomes.values())
-            self._builds.read([kernel for it in outcomes.values() for kernel, _ in it.launched])
-            for stale in [key for key in samples if key[0] == phase]:
-                del samples[stale]
-            for position, outcome in sorted(outcomes.items()):
-                if outcome.samples and (phase == "confirm" or position not in rows):
-                    samples[phase, position] = self._tabulator.samples(problem, outcome, phase)
-            made = self._tabulator.rows(problem, outcomes, self._worker.facts.get("copy_gb_per_s"))
-            stamp = {"tried_s": picker.spent_s} if picker.is_search and phase == "sweep" else {}
-            return {at: self._warned(excused(row)) | stamp for at, row in made.items()}
-
-        finals = Finals(picker.is_search, self._job.settings.load == "sustained")
-        for news, done in batches(problem, picker.picks(), rows, measure, finals):
-            if done and picker.is_search:
-                picker.record()
-            shown = [rows[position] for position in sorted(rows if done else news)]
-            if problem.check_only:
-                shown = [row for row in shown if row["status"] in FAILURES]
-            self._writer.note(**self._worker.facts, **self._builds.facts())
-            self._writer.add(problem.key if done else None, shown, list(samples.values()))
-            samples.clear()
-            work = picker.spent_s if picker.is_search else len(rows)
-            yield [rows[position] for position in news], inf if done else work
-
-    def _note_small_failures(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            if row["problem"] in self._small and row["status"] in FAILURES:
-                self._wrong_when_small[row["variant"]] = f"{row['status']} at {row['problem']}"
-
-    def _warned(self, row: Row) -> Row:
-        if row["status"] == Status.OK and (how := self._wrong_when_small.get(row["variant"])):
-            warning = (
-                f"This variant is right here but {how}, so its speed may come "
-                "from work that it leaves out. Fix it, or limit it with `where`."
-            )
-            if warning not in row["warning"]:
-                return row | {"warning": f"{row['warning']}\n{warning}".strip()}
-        return row
+    def _work_of(self, problem: Problem) -> float:
+        """For the progress bar. A search's work is counted in seconds, and any other in rows."""
+        search_s = self._job.settings.search_s
+        if not search_s:
+            return len(problem)
+        return 0 if problem.check_only else search_s
 
 
 def _sources(problems: Sequence[Problem]) -> dict[Path, set[Path]]:

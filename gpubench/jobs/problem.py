@@ -14,16 +14,12 @@ from gpubench.errors import InputError
 from gpubench.expressions import Evaluator
 from gpubench.model import Build, Mode, Point, Row, Value, label
 from gpubench.store.columns import point_of
+from gpubench.store.row import ResultRow
 from gpubench.variants.variant import Configuration, Variant
 
 Params = Mapping[str, tuple[Value, ...]]
 
 _MOST_UNTUNED_ROWS = 8
-
-
-def small_key(key: str) -> str:
-    """The key of a problem that a GPU run only checks."""
-    return f"small {key}"
 
 
 def point_at(grid: Params, number: int) -> Point:
@@ -71,7 +67,7 @@ class VariantRows:
                 return []
             number = number * len(self.knobs[knob]) + index
         if len(shared) == len(self.knobs):
-            return self.holding([number])
+            return self.positions_of([number])
         return (self.positions.start + np.flatnonzero(self.numbered(shared) == number)).tolist()
 
     @cached_property
@@ -81,10 +77,13 @@ class VariantRows:
             knob: {repr(it): at for at, it in enumerate(own)} for knob, own in self.knobs.items()
         }
 
-    def holding(self, points: Sequence[int]) -> list[int]:
+    def positions_of(self, points: Sequence[int]) -> list[int]:
         """The positions of those points that are here."""
         found = np.searchsorted(self.points, points).clip(max=len(self.points) - 1)
         return (self.positions.start + found[self.points[found] == points]).tolist()
+
+    def point_number(self, position: int) -> int:
+        return int(self.points[position - self.positions.start])
 
     def partners(self, other: VariantRows | None) -> list[int | None]:
         """For each row, the position of the other's first that agrees on shared knobs."""
@@ -118,7 +117,7 @@ class Problem:
     def key(self) -> str:
         """Unique within a job, and the same whenever the job is planned again."""
         key = f"{self.name}: {label(self.point)}" if self.name else label(self.point)
-        return small_key(key) if self.check_only else key
+        return f"small {key}" if self.check_only else key
 
     @property
     def point(self) -> Point:
@@ -130,9 +129,6 @@ class Problem:
         """The variants with so many rows that only the best of them get other inputs."""
         counts = {name: len(family.positions) for name, family in self.variants.items()}
         return frozenset(name for name, count in counts.items() if count > _MOST_UNTUNED_ROWS)
-
-    def row_key(self, configuration: Configuration) -> tuple[str, str, str]:
-        return self.key, configuration.variant.name, label(configuration.knobs)
 
     def __len__(self) -> int:
         return self._in_order[-1].positions.stop
@@ -153,9 +149,12 @@ class Problem:
     def matching(self, variant: str, point: Point) -> list[int]:
         return self.variants[variant].matching(point) if variant in self.variants else []
 
-    def placed(self, rows: Iterable[Row]) -> dict[int, Row]:
-        """Saved rows of this problem, by position."""
-        return {at: row for row in rows for at in self.matching(row["variant"], point_of(row))}
+    def by_position(self, saved_rows: Iterable[Row]) -> dict[int, ResultRow]:
+        return {
+            position: ResultRow(row)
+            for row in saved_rows
+            for position in self.matching(row["variant"], point_of(row))
+        }
 
     @cached_property
     def _in_order(self) -> list[VariantRows]:
@@ -171,7 +170,7 @@ class Problem:
         index = bisect_right(self._in_order, position, key=lambda it: it.positions.start) - 1
         family = self._in_order[index]
         variant = family.variant
-        knobs = point_at(family.knobs, int(family.points[position - family.positions.start]))
+        knobs = point_at(family.knobs, family.point_number(position))
         try:
             plain = variant.configure(self.params, knobs, self.evaluate)
         except InputError as error:

@@ -7,12 +7,12 @@ import numpy as np
 
 from gpubench.config.job import Job
 from gpubench.devices.limits import occupancy
-from gpubench.findings.finding import message_of
+from gpubench.findings.jobs import RuledOut
 from gpubench.jobs.problem import Problem
-from gpubench.model import FAILURES, DeviceInfo, Kernel, Row, label
-from gpubench.store.columns import COUNT_PREFIX, PARAM_PREFIX, RATE_PREFIX, ROW_KEY
+from gpubench.model import FAILURES, DeviceInfo, Kernel, Phase, Row, Status, label
+from gpubench.store.columns import COUNT_PREFIX, PARAM_PREFIX, RATE_PREFIX
+from gpubench.store.row import ResultRow, interval_columns
 from gpubench.timing.statistics import (
-    Interval,
     fair,
     in_own_memory,
     interval,
@@ -23,140 +23,195 @@ from gpubench.timing.statistics import (
 from gpubench.variants.variant import Configuration
 from gpubench.worker.messages import Outcome
 
+_ENERGY_VERDICTS = {"faster": "less", "slower": "more", "same": "same", "unclear": "unclear"}
+
 
 @dataclass(frozen=True)
-class Tabulator:
+class BatchFacts:
+    """What all the rows of one batch share."""
+
+    # Numbers the batches of a problem. Only rows of one batch are sure to share the card's speed.
+    number: int
+    copy_gb_per_s: float | None = None
+    # In a search, the seconds since it began.
+    tried_s: float | None = None
+
+
+@dataclass(frozen=True)
+class RowMaker:
     job: Job
     device: DeviceInfo
-    # The columns that describe the machine code of a row's kernels.
+    # Returns the columns that describe the machine code of a row's kernels.
     code_columns: Callable[[Sequence[Kernel]], Row]
 
     def rows(
-        self, problem: Problem, outcomes: Mapping[int, Outcome], copy_gb_per_s: float | None
-    ) -> dict[int, Row]:
-        logs = {at: repetition_logs(it.samples) for at, it in outcomes.items() if it.samples}
+        self, problem: Problem, outcomes: Mapping[int, Outcome], batch: BatchFacts
+    ) -> dict[int, ResultRow]:
+        """By position in the problem."""
+        times = _Times(outcomes, self.job.settings.margin)
         rows = {}
         for position, outcome in sorted(outcomes.items()):
-            each = problem[position]
-            row = rows[position] = self._described(problem, each, outcome)
+            configuration = problem[position]
+            columns = self._described(problem, configuration) | _reported(outcome)
+            columns["tried_s"] = batch.tried_s
             if not problem.check_only or outcome.status in FAILURES:
-                row |= self._resources(outcome)
-            if position not in logs:
-                continue
-            row |= _interval_columns("time", "_us", interval(logs[position]))
-            row |= _rates(row, copy_gb_per_s) | {"rounds": len(outcome.samples["time_us"])}
-            row |= self._energy(outcomes, position, each.baseline)
-            for prefix, other in (("", each.baseline), ("parent_", each.parent)):
-                if other is not None and other in logs and _same_load(outcomes[other], outcome):
-                    speedup = interval(paired(logs[other], logs[position]))
-                    if other != position and (
-                        outcome.returns_outputs or outcomes[other].returns_outputs
-                    ):
-                        speedup = in_own_memory(speedup)
-                    speedup = fair(speedup, outcomes[other].columns, row)
-                    row |= _interval_columns(f"{prefix}speedup", "", speedup)
-                    if other != position and outcomes[other].columns["timer"] == row["timer"]:
-                        row[f"{prefix}verdict"] = verdict(speedup, self.job.settings.margin)
+                columns |= self._resources(outcome)
+            if outcome.samples:
+                columns |= times.columns(position, configuration.baseline, configuration.parent)
+                columns |= _rates(columns, batch.copy_gb_per_s)
+                columns["clock_group"] = batch.number
+            rows[position] = ResultRow.new(
+                columns, _status(outcome), outcome.causes, outcome.warnings, self.job.caller
+            )
         return rows
 
-    def _energy(self, outcomes: Mapping[int, Outcome], position: int, baseline: int | None) -> Row:
-        logs = {
-            at: np.log(it.samples["power_w"] * it.samples["time_us"] / 1e3)
-            for at, it in outcomes.items()
-            if at in (position, baseline) and "power_w" in it.samples
-        }
-        if position not in logs:
-            return {}
-        power_logs = np.log(outcomes[position].samples["power_w"])
-        row = _interval_columns("power", "_w", interval(power_logs))
-        row |= _interval_columns("energy", "_mj", interval(logs[position]))
-        if baseline is not None and baseline != position and baseline in logs:
-            saving = interval(paired(logs[baseline], logs[position]))
-            word = verdict(saving, self.job.settings.margin)
-            row["energy_verdict"] = {"faster": "less", "slower": "more"}.get(word, word)
-        return row
-
-    def samples(self, problem: Problem, outcome: Outcome, phase: str) -> Row:
+    def samples(self, problem: Problem, outcome: Outcome, phase: Phase) -> Row:
         """A row's samples: an array for each column that varies, and a value for each other."""
-        identity = self._identity(problem, problem[outcome.row])
-        fixed = {"phase": phase, "launches": outcome.columns["launches"]}
-        return {**identity, **fixed, **outcome.samples}
+        return {
+            **self._identity(problem, problem[outcome.row]),
+            "phase": phase,
+            "launches": outcome.columns["launches"],
+            **outcome.samples,
+        }
 
     def _identity(self, problem: Problem, configuration: Configuration) -> Row:
-        key = zip(ROW_KEY, problem.row_key(configuration), strict=True)
-        return {"experiment": self.job.experiment.name, **dict(key)}
-
-    def _described(self, problem: Problem, each: Configuration, outcome: Outcome) -> Row:
-        measured = dict(outcome.columns)
-        counts = measured.pop("counts", {})
-        caller = self.job.caller
-        codes = [finding.code for finding in (*outcome.causes, *outcome.warnings)]
-        references = {"baseline_knobs": each.baseline, "parent_knobs": each.parent}
         return {
-            **self._identity(problem, each),
-            **{PARAM_PREFIX + name: v for name, v in {**problem.point, **each.knobs}.items()},
+            "experiment": self.job.experiment.name,
+            "variant": configuration.variant.name,
+            "problem": problem.key,
+            "knobs": label(configuration.knobs),
+        }
+
+    def _described(self, problem: Problem, configuration: Configuration) -> Row:
+        """The columns that are known before the row runs."""
+        variant, point = configuration.variant, {**problem.point, **configuration.knobs}
+        columns = {
+            **self._identity(problem, configuration),
+            **{PARAM_PREFIX + name: value for name, value in point.items()},
             "problem_name": problem.name,
             "seed": self.job.settings.seed,
             "device": self.device.name,
             "mode": problem.mode or "forward",
             "timing": self.job.settings.timing,
-            "status": outcome.status.value,
-            "message": message_of(outcome.causes, caller),
-            "warning": "\n".join(finding.words(caller) for finding in outcome.warnings),
-            "findings": " ".join(code for code in dict.fromkeys(codes) if code),
-            "parent": each.variant.parent or "",
-            "change": each.variant.change,
-            "tolerance": each.variant.tolerance,
-            **{
-                column: label(problem[index].knobs)
-                for column, index in references.items()
-                if index is not None
-            },
-            **{COUNT_PREFIX + name: float(count) for name, count in counts.items()},
-            **measured,
+            "parent": variant.parent or "",
+            "change": variant.change,
+            "tolerance": variant.tolerance,
         }
+        if configuration.baseline is not None:
+            columns["baseline_knobs"] = label(problem[configuration.baseline].knobs)
+        if configuration.parent is not None:
+            columns["parent_knobs"] = label(problem[configuration.parent].knobs)
+        return columns
 
     def _resources(self, outcome: Outcome) -> Row:
         if not outcome.launched:
             return {}
         kernels = [kernel for kernel, _ in outcome.launched]
         # Of several kernels, the one with the most threads speaks for the launch.
-        main, launch = max(
+        main_kernel, main_launch = max(
             outcome.launched, key=lambda pair: pair[1].blocks * pair[1].block_threads
         )
         names = "\n".join(dict.fromkeys(kernel.build.kernel for kernel in kernels))
         return {
             "kernels": outcome.columns.get("kernels", names),
-            "blocks": launch.blocks,
-            "block_threads": launch.block_threads,
-            "occupancy": occupancy(main, launch, self.device),
+            "blocks": main_launch.blocks,
+            "block_threads": main_launch.block_threads,
+            "occupancy": occupancy(main_kernel, main_launch, self.device),
             "registers": max(kernel.registers for kernel in kernels),
             "spill_bytes": max(kernel.spill_bytes for kernel in kernels),
             "stack_bytes": max(kernel.stack_bytes for kernel in kernels),
-            "shared_bytes": max(k.shared_bytes + how.shared_bytes for k, how in outcome.launched),
+            "shared_bytes": max(
+                kernel.shared_bytes + launch.shared_bytes for kernel, launch in outcome.launched
+            ),
             **self.code_columns(kernels),
         }
 
 
-def _same_load(one: Outcome, other: Outcome) -> bool:
-    return one.columns.get("load") == other.columns.get("load")
+class _Times:
+    """The times, ratios and energies of one batch's rows, from their samples."""
+
+    def __init__(self, outcomes: Mapping[int, Outcome], margin: float) -> None:
+        self._outcomes, self._margin = outcomes, margin
+        # By position, the log of the time in each repetition.
+        self._logs = {
+            position: repetition_logs(outcome.samples)
+            for position, outcome in outcomes.items()
+            if outcome.samples
+        }
+        self._times = {position: interval(logs) for position, logs in self._logs.items()}
+
+    def columns(self, position: int, baseline: int | None, parent: int | None) -> Row:
+        columns: Row = {"rounds": len(self._outcomes[position].samples["time_us"])}
+        columns |= interval_columns("time", "_us", self._times[position])
+        columns |= self._energy(position, baseline)
+        if baseline is not None and self._can_compare(position, baseline):
+            columns["baseline_us"] = self._times[baseline].value
+            columns |= self._speedup("", position, baseline)
+        if parent is not None and self._can_compare(position, parent):
+            columns |= self._speedup("parent_", position, parent)
+        return columns
+
+    def _can_compare(self, position: int, reference: int) -> bool:
+        if reference not in self._logs:
+            return False
+        own, other = self._outcomes[position], self._outcomes[reference]
+        return own.columns.get("load") == other.columns.get("load")
+
+    def _speedup(self, prefix: str, position: int, reference: int) -> Row:
+        own, other = self._outcomes[position], self._outcomes[reference]
+        speedup = interval(paired(self._logs[reference], self._logs[position]))
+        if reference != position and (own.returns_outputs or other.returns_outputs):
+            speedup = in_own_memory(speedup)
+        speedup = fair(speedup, other.columns, own.columns)
+        columns: Row = interval_columns(f"{prefix}speedup", "", speedup)
+        if reference != position and other.columns["timer"] == own.columns["timer"]:
+            columns[f"{prefix}verdict"] = verdict(speedup, self._margin)
+        return columns
+
+    def _energy(self, position: int, baseline: int | None) -> Row:
+        logs = self._energy_logs(position)
+        if logs is None:
+            return {}
+        power_logs = np.log(self._outcomes[position].samples["power_w"])
+        columns: Row = interval_columns("power", "_w", interval(power_logs))
+        columns |= interval_columns("energy", "_mj", interval(logs))
+        baseline_logs = self._energy_logs(baseline)
+        if baseline != position and baseline_logs is not None:
+            saving = interval(paired(baseline_logs, logs))
+            columns["energy_verdict"] = _ENERGY_VERDICTS[verdict(saving, self._margin)]
+        return columns
+
+    def _energy_logs(self, position: int | None) -> np.ndarray | None:
+        """The log of one launch's energy in each window, or None if the row was not metered."""
+        if position is None or position not in self._outcomes:
+            return None
+        samples = self._outcomes[position].samples
+        if "power_w" not in samples:
+            return None
+        return np.asarray(np.log(samples["power_w"] * samples["time_us"] / 1e3))
 
 
-def _interval_columns(name: str, unit: str, found: Interval) -> Row:
-    return {
-        f"{name}{unit}": found.value,
-        f"{name}_low{unit}": found.low,
-        f"{name}_high{unit}": found.high,
+def _status(outcome: Outcome) -> Status:
+    """Knobs that the compiler rules out are no failure, as long as the variant has others."""
+    if outcome.status is Status.COMPILE_ERROR and isinstance(outcome.causes[0], RuledOut):
+        return Status.SKIPPED
+    return outcome.status
+
+
+def _reported(outcome: Outcome) -> Row:
+    """The worker's columns, with one for each of the case's counts."""
+    columns = dict(outcome.columns)
+    counts = columns.pop("counts", {})
+    return columns | {COUNT_PREFIX + name: float(count) for name, count in counts.items()}
+
+
+def _rates(columns: Row, copy_gb_per_s: float | None) -> Row:
+    amounts = {"gb_per_s": columns["bytes"], "gops_per_s": columns["ops"]} | {
+        RATE_PREFIX + name.removeprefix(COUNT_PREFIX): amount
+        for name, amount in columns.items()
+        if name.startswith(COUNT_PREFIX)
     }
-
-
-def _rates(row: Row, copy_gb_per_s: float | None) -> Row:
-    amounts = {"gb_per_s": row["bytes"], "gops_per_s": row["ops"]} | {
-        RATE_PREFIX + column.removeprefix(COUNT_PREFIX): amount
-        for column, amount in row.items()
-        if column.startswith(COUNT_PREFIX)
-    }
-    time_ns = row["time_us"] * 1e3
+    time_ns = columns["time_us"] * 1e3
     rates = {name: amount / time_ns for name, amount in amounts.items() if amount is not None}
     if "gb_per_s" in rates and copy_gb_per_s:
         rates["copy_share"] = rates["gb_per_s"] / copy_gb_per_s

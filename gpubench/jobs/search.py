@@ -17,7 +17,7 @@ FirstReady = Callable[[list[int], int], list[int]]
 
 
 def search(
-    families: Collection[VariantRows],
+    variants: Collection[VariantRows],
     rows: Mapping[int, Row],
     starts: Iterable[int],
     first_ready: FirstReady,
@@ -26,31 +26,43 @@ def search(
 ) -> Iterator[list[int]]:
     """Yields batches until no row is left. Each must be in `rows` before the next is asked for.
 
-    A row for each core is chosen ahead, so that all go on compiling while a batch is timed.
+    The rows at `starts` are tried first. A row for each core is chosen ahead, so that all cores
+    go on compiling while a batch is timed.
     """
-    strategies = {family: Strategy(family, rng) for family in families}
+    strategies = {variant: Strategy(variant, rng) for variant in variants}
     queue = list(dict.fromkeys(starts))
     while True:
         queue = [position for position in queue if position not in rows]
-        shares = _shares(families, {*rows, *queue}, cores + _BATCH_ROWS - len(queue))
-        for family, count in shares.items():
-            own, first = family.positions, family.positions.start
-            times_us = {at - first: rows[at].get("time_us") or inf for at in rows if at in own}
-            pending = [at - first for at in queue if at in own]
-            queue += [first + at for at in strategies[family].choose(count, times_us, pending)]
+        room = cores + _BATCH_ROWS - len(queue)
+        for variant, count in _shares(variants, {*rows, *queue}, room).items():
+            # A strategy counts rows from its variant's first.
+            first = variant.positions.start
+            times_us = {
+                position - first: row.get("time_us") or inf
+                for position, row in rows.items()
+                if position in variant.positions
+            }
+            pending = [position - first for position in queue if position in variant.positions]
+            chosen = strategies[variant].choose(count, times_us, pending)
+            queue += [first + index for index in chosen]
         if not queue:
             return
         yield first_ready(queue, min(_BATCH_ROWS, len(queue)))
 
 
 def _shares(
-    families: Collection[VariantRows], taken: Collection[int], room: int
+    variants: Collection[VariantRows], taken: Collection[int], room: int
 ) -> Counter[VariantRows]:
-    """Every variant gets as many tries, so that the comparison between their winners is fair."""
-    tries = {family: sum(at in family.positions for at in taken) for family in families}
+    """Divides `room` tries so that all variants get equally many, and their winners compare."""
+    tries = {
+        variant: sum(position in variant.positions for position in taken) for variant in variants
+    }
     shares: Counter[VariantRows] = Counter()
     for _ in range(room):
-        if unfinished := [family for family in families if tries[family] < len(family.positions)]:
-            shares[family := min(unfinished, key=tries.__getitem__)] += 1
-            tries[family] += 1
+        unfinished = [variant for variant in variants if tries[variant] < len(variant.positions)]
+        if not unfinished:
+            break
+        least_tried = min(unfinished, key=tries.__getitem__)
+        shares[least_tried] += 1
+        tries[least_tried] += 1
     return shares

@@ -30,7 +30,7 @@ class Uses:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ParamGrid:
     """Every combination of these values. Each entry of `problems` has a grid of its own."""
 
     params: Params
@@ -43,17 +43,17 @@ class Grid:
         return prod(len(self.params[name]) for name in names)
 
 
-def grids(experiment: Experiment, small: bool) -> list[Grid]:
+def grids(experiment: Experiment, small: bool) -> list[ParamGrid]:
     """At the full sizes or the small ones. A problem that `small` resizes loses its name."""
     resized = experiment.small if small else {}
     if not experiment.problems:
-        return [Grid({**experiment.params, **resized})]
+        return [ParamGrid({**experiment.params, **resized})]
     found = {}
     for problem in experiment.problems:
         kept = {key: value for key, value in problem.point.items() if key not in resized}
         name = problem.name if len(kept) == len(problem.point) else ""
         fixed = {key: (value,) for key, value in kept.items()}
-        found[name, label(kept)] = Grid({**experiment.params, **fixed, **resized}, name)
+        found[name, label(kept)] = ParamGrid({**experiment.params, **fixed, **resized}, name)
     return list(found.values())
 
 
@@ -61,7 +61,7 @@ def names_in_where(variant: Variant) -> set[str]:
     return {name for text in variant.where for name in parse(text).names}
 
 
-def check_points(experiment: Experiment, grids: list[Grid], uses: Uses) -> None:
+def check_points(experiment: Experiment, grids: list[ParamGrid], uses: Uses) -> None:
     """Refuses too many points to filter, and too many rows of variants that have no `where`."""
     rows = 0
     for variant in experiment.variants:
@@ -136,7 +136,7 @@ class Space:
             _try_expressions(problem, min(1, _MADE_AT_ONCE / self._rows))
         return problems
 
-    def _rows_by_problem(self, grid: Grid, uses: Uses) -> dict[int, dict[str, VariantRows]]:
+    def _rows_by_problem(self, grid: ParamGrid, uses: Uses) -> dict[int, dict[str, VariantRows]]:
         """By the problem's number in the grid, and then by variant."""
         found: dict[int, dict[str, VariantRows]] = {}
         next_position: dict[int, int] = {}
@@ -156,7 +156,7 @@ class Space:
                 found.setdefault(problem, {})[variant.name] = rows
         return found
 
-    def _kept_points(self, grid: Grid, variant: Variant, uses: Uses) -> Iterator[np.ndarray]:
+    def _kept_points(self, grid: ParamGrid, variant: Variant, uses: Uses) -> Iterator[np.ndarray]:
         """Yields chunks of the numbers of those points, of problem and knobs, that `where` keeps.
 
         `where` may also read another variant's knobs. It then has to hold for one of their values.
@@ -181,7 +181,7 @@ class Space:
                 yield numbers
 
 
-def _knobs(grid: Grid, variant: Variant, uses: Uses) -> Params:
+def _knobs(grid: ParamGrid, variant: Variant, uses: Uses) -> Params:
     return grid.only(uses.variants[variant.name] - uses.problem)
 
 

@@ -3,43 +3,48 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from gpubench.findings.finding import Finding
+from gpubench.findings.jobs import ToolCannotStart, TooSlowUnderTool
 from gpubench.model import Card, Status
 from gpubench.worker.messages import Batch, Outcome
 from gpubench.worker.supervisor import CannotStart, Worker
 
-# A problem's key, and a position in it.
-Place = tuple[str, int]
+# A problem's key, and a row's position in it.
+RowAddress = tuple[str, int]
 
 
-def watch(
+def run_under_tool(
     card: Card, command: Callable[[Path], list[str]], logs: Path, batches: Iterable[Batch]
-) -> tuple[dict[Place, Outcome], str]:
-    """The outcomes under a tool, and why its worker could not start, if that ended them."""
+) -> tuple[dict[RowAddress, Outcome], Finding | None]:
+    """Returns the outcomes, and why the worker could not start, if that cut them short.
 
-    def wrapper() -> list[str]:
+    `command` takes the file that the tool shall write to. Each new worker gets one in `logs`.
+    """
+
+    def command_with_new_log() -> list[str]:
         logs.mkdir(exist_ok=True)
         log = logs / f"{len(list(logs.iterdir()))}.log"
         log.touch()
         return command(log)
 
-    outcomes: dict[Place, Outcome] = {}
+    outcomes: dict[RowAddress, Outcome] = {}
     try:
-        with Worker(card, wrapper) as worker:
+        with Worker(card, command_with_new_log) as worker:
             for batch in batches:
-                outcomes |= {(batch.problem, row): it for row, it in worker.run(batch).items()}
+                for position, outcome in worker.run(batch).items():
+                    outcomes[batch.problem, position] = outcome
     except CannotStart as error:
-        return outcomes, error.worded("Check that the tool can run a program on this card.")
-    return outcomes, ""
+        remedy = "Check that the tool can run a program on this card."
+        return outcomes, ToolCannotStart(error.worded(remedy))
+    return outcomes, None
 
 
-def why_stopped(outcome: Outcome) -> str:
+def why_stopped(outcome: Outcome) -> tuple[Finding, ...]:
     """Why a row did not run to its end under a tool, or nothing if it did."""
     if outcome.status is Status.TIMEOUT:
-        return "it outlasted timeout_s. Raise timeout_s."
-    if outcome.status is Status.CHECKED:
-        return ""
-    return outcome.message.partition("\n")[0] or outcome.status.value
+        return (TooSlowUnderTool(),)
+    return outcome.causes[:1]
 
 
-def texts(logs: Path) -> list[str]:
+def read_logs(logs: Path) -> list[str]:
     return [log.read_text(errors="replace") for log in logs.iterdir()]

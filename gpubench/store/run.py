@@ -10,6 +10,7 @@ import pandas as pd
 from pyarrow import ArrowException
 
 from gpubench.errors import InputError
+from gpubench.model import FAILURES
 from gpubench.store import journal, lines, manifest, tables
 from gpubench.store.folder import COMPILED, JOURNAL, MANIFEST, inside
 
@@ -55,6 +56,16 @@ def load(folder: str | PathLike[str]) -> Run:
             f"{path} is damaged, or was copied in part ({type(error).__name__}: {error}). "
             "Copy the whole folder again, with its hidden files."
         ) from None
+
+
+def has_failure(run: Run) -> bool:
+    """Whether a row or a job failed, or the CPU check found a fault in a kernel that has a time."""
+    jobs = run.manifest.get("jobs", [])
+    if any(job["error"] for job in jobs) or run.results["status"].isin(FAILURES).any():
+        return True
+    manifests = [run.manifest, *map(manifest.read, job_folders(run.folder, jobs).values())]
+    checks = [check for saved in manifests for check in saved.get("cpu_check", {}).values()]
+    return any(check["status"] in FAILURES for check in checks)
 
 
 def job_folders(sweep_folder: Path, jobs: Iterable[Mapping[str, Any]]) -> dict[int, Path]:

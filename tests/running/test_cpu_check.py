@@ -6,10 +6,12 @@ import pytest
 import scripted
 
 import gpubench
+from gpubench.cli import main
 from gpubench.config.compose import compose_job
 from gpubench.jobs import cpu_check
 from gpubench.jobs.engine import run_job
 from gpubench.report.terminal.show import show
+from gpubench.store.run import has_failure
 from gpubench.store.writer import RunWriter
 
 pytestmark = pytest.mark.usefixtures("blank_plots", "no_sass")
@@ -97,6 +99,7 @@ def test_a_race_that_the_gpu_lets_pass_is_shown_with_the_answer(job_of, tmp_path
     done = run(job_of(right=RIGHT, racy=RACY, called="{call: by_call}"), tmp_path)
     assert done.results.status.tolist() == ["ok"] * 3
     assert statuses(done) == {"right": "checked", "racy": "wrong", "called": "wrong"}
+    assert main(["resume", str(done.folder)]) == 1
     for text in told(gpubench.load(done.folder), capsys):
         assert "But the CPU check found a fault in racy and called" in text
         assert "racy in the CPU check, at n=32" in text
@@ -124,6 +127,7 @@ def test_what_the_cpu_cannot_run_is_said_and_is_no_fault(job_of, tmp_path, capsy
     done = run(job, tmp_path)
     assert done.results.status.tolist() == ["ok"] * 4
     assert statuses(done) == dict.fromkeys(["ptx", "raises", "large"], "unchecked")
+    assert not has_failure(done)
     for text in told(done, capsys):
         assert "no full CPU check of ptx" in text and "The CPU cannot run this kernel" in text
         assert "found a fault" not in text

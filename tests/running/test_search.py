@@ -138,7 +138,7 @@ def test_a_large_problem_is_saved_in_batches_and_spares_rows_far_behind(
     start, monkeypatch, tmp_path
 ):
     go = partial(start, SPACE, "params.n=8", "params.c=5")
-    monkeypatch.setattr(batches, "_MOST_ROWS", 32)
+    monkeypatch.setattr(batches, "MOST_ROWS", 32)
     stop_after(monkeypatch, 1)
     with pytest.raises(KeyboardInterrupt):
         go()

@@ -33,4 +33,6 @@ def test_the_manual_has_every_column_and_status_and_no_other(heading, names):
 
 def test_the_manual_has_every_key_of_the_manifest_and_no_other(folder, job):
     run = save_run(folder / "0", job, [])
-    assert documented("The manifest") == {*run.manifest, *merge(folder, [sweep_job(0)]).manifest}
+    keys = {*run.manifest, *merge(folder, [sweep_job(0)]).manifest}
+    # Only a card measures that one.
+    assert documented("The manifest") == {*keys, "block_start_ns"}

@@ -4,21 +4,17 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from running.made_up_finals import finals_of, row_at
 from scripted import BRACKET_US, FLOOR_US, Stopwatch, Workload
 
-from gpubench.jobs.batches import Finals, batches
+from gpubench.jobs.finals import Finals
+from gpubench.store.row import interval_columns
 from gpubench.timing.overhead import measure_overhead, measure_tick_us
 from gpubench.timing.second_measurement import SecondMeasurement
 from gpubench.timing.statistics import interval, paired, repetition_logs, verdict
 from gpubench.timing.timer import Timer
 
 MARGIN = 0.01
-
-
-class Problem(list):
-    """The configurations of a problem that has no saved tuning."""
-
-    tuned = ()
 
 
 def timed(watch, costs_us, budget_s=60):
@@ -77,28 +73,27 @@ def test_two_percent_less_work_is_called_faster():
 
 def test_the_best_of_many_equal_knob_values_is_timed_again_without_its_luck():
     watch, lucky, reported = Stopwatch(np.random.default_rng(3)), [], []
-    problem = Problem([SimpleNamespace(baseline=0, parent=None, references=[0])] * 13)
+    job, problem = finals_of(plain=1, tuned=12)
 
-    def measure(positions, phase):
+    def run_batch(positions, phase):
+        if phase == "check":
+            return {position: row_at(problem, position, "checked") for position in positions}
         logs = dict(zip(positions, timed(watch, [100] * len(positions)), strict=True))
-        rows = {
-            position: {
-                "variant": "tuned" if position else "baseline",
-                "status": "ok",
-                "time_us": interval(own).value,
-                "speedup_low": speedup(logs[0], own).low,
-                "rounds": len(own),
-                "warning": "",
-            }
+        return {
+            position: row_at(
+                problem,
+                position,
+                **interval_columns("time", "_us", interval(own)),
+                **interval_columns("speedup", "", speedup(logs[0], own)),
+            )
             for position, own in logs.items()
         }
-        if phase == "sweep":
-            best = min(list(rows.values())[1:], key=lambda row: row["time_us"])
-            lucky.append(best["speedup_low"] > 1)
-        return rows
 
     for _ in range(300):
-        list(batches(problem, iter([list(range(13))]), rows := {}, measure, Finals()))
+        rows = run_batch(range(13), "sweep")
+        best = min(list(rows.values())[1:], key=lambda row: row["time_us"])
+        lucky.append(best["speedup_low"] > 1)
+        Finals(job, problem, rows, run_batch).run()
         (best,) = [row for row in list(rows.values())[1:] if row["best"]]
         reported.append(best["speedup_low"] > 1)
     assert sum(lucky) >= 24
