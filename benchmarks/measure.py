@@ -1,6 +1,6 @@
 """`gpubench.measure` beside Triton's `do_bench`, on a GPU. Needs PyTorch and Triton.
 
-python benchmarks/measure.py [--pairs N] [spins] [twins] [closure] [cost]
+python benchmarks/measure.py [--pairs N] [spins] [twins] [closure] [cost] [slow]
 """
 
 import argparse
@@ -102,13 +102,32 @@ def cost() -> None:
     print(f"two functions: measure {ours:.0f} ms, do_bench {theirs:.0f} ms, {ours / theirs:.2f}")
 
 
+def slow() -> None:
+    """What a rival that takes half a second a call adds to the wait."""
+    calls = []
+
+    def rival(x: torch.Tensor) -> torch.Tensor:
+        calls.append(torch.cuda.is_current_stream_capturing())
+        spin(500_000)
+        return 2 * x
+
+    x = torch.randn(4096, 1024, device="cuda")
+    rows([double, double], x)
+    began = time.perf_counter()
+    row = rows([double, rival], x).iloc[1]
+    print(
+        f"a rival of 0.5 s: {time.perf_counter() - began:.1f} s, for {calls.count(False)} calls "
+        f"and {row.rounds} samples. It reads {row.time_us / 1e6:.4f} s."
+    )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["spins", "closure", "twins", "cost"])
+    parser.add_argument("parts", nargs="*", default=["spins", "closure", "twins", "cost", "slow"])
     parser.add_argument("--pairs", type=int, default=1000)
     options = parser.parse_args()
     parts: dict[str, Callable[[], None]] = {"spins": spins, "closure": closure, "cost": cost}
-    parts["twins"] = partial(twins, options.pairs)
+    parts |= {"twins": partial(twins, options.pairs), "slow": slow}
     print(torch.cuda.get_device_name())
     for part in options.parts:
         parts[part]()

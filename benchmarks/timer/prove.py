@@ -1,8 +1,9 @@
 """Measures gpubench's timer beside its peers, on one card, and says which targets hold.
 
-    python benchmarks/timer/prove.py FOLDER [STUDY ...]
+    python benchmarks/timer/prove.py FOLDER [STUDY ...] [--quick]
 
-It needs a GPU, and `pip install torch triton kernel_tuner cuda-bench`.
+It needs a GPU, and `pip install torch triton kernel_tuner cuda-bench`. With `--quick` it takes
+about 100 s: it has a fifth of the pairs and one turn of `speed`, and no `scale` or NVBench.
 """
 
 import argparse
@@ -28,7 +29,6 @@ HERE = Path(__file__).parent
 TWIN_SIZES = [2**18, 2**20, 2**22, 2**24, 2**27]
 COLD_PEERS = ("do_bench", "NVBench")
 COPIES_CAP_BYTES = 4 << 30
-SPEED_TURNS = 3
 
 # What was measured, and whether it meets its target (None: it has none).
 Lines = Iterator[tuple[str, bool | None]]
@@ -57,7 +57,7 @@ def listed(values: Any) -> str:
 @dataclass
 class Studies:
     folder: Path
-    twin_repeats: int
+    quick: bool
 
     def ours(self, name: str, *overrides: str, **env: str) -> tuple[pd.DataFrame, float]:
         """The results of one gpubench command, and its whole wall time."""
@@ -71,24 +71,28 @@ class Studies:
 
     def truth(self) -> Lines:
         rows, _ = self.ours("truth", "params.study=truth")
-        peers = self.python_timers | peer("kernel_tuner") | peer("nvbench")
+        peers = self.python_timers | peer("kernel_tuner")
+        if not self.quick:
+            peers |= peer("nvbench")
         for name, found in peers.items():
             yield f"{name}: spins of 1, 10, 100 µs read {figures(found['spins_us'])}", None
         errors = (rows.time_us - rows.param_us).abs()
         yield f"gpubench: they read {figures(rows.time_us)}", errors.max() <= 1
-        best = min(abs(peers[name]["spins_us"][0] - 1) for name in COLD_PEERS)
+        best = min(abs(peers[name]["spins_us"][0] - 1) for name in COLD_PEERS if name in peers)
         share = errors.iloc[0] / best
         yield f"error at 1 µs: {share:.2f} of the best cold-cache peer's", share <= 1 / 3
 
     def twins(self) -> Lines:
-        repeats = f"params.repeat={listed(range(self.twin_repeats))}"
+        repeats = f"params.repeat={listed(range(40 if self.quick else 200))}"
         rows, wall_s = self.ours("twins", f"params.n={listed(TWIN_SIZES)}", repeats)
         twins = rows[rows.variant == "twin"]
         alarms = twins.verdict.isin(["faster", "slower"]).sum()
         span = f"{twins.time_us.min():.1f} to {twins.time_us.max():.0f} µs"
         yield f"false alarms: {alarms} in {len(twins):,} pairs, from {span}", alarms <= 1
         holds = (twins.speedup_low <= 1) & (twins.speedup_high >= 1)
-        yield f"the 95% interval holds 1.0 in {holds.mean():.1%}", 0.94 <= holds.mean() <= 0.97
+        # Chance alone moves the share of 200 pairs by 1.5 points.
+        least, most = (0.92, 0.985) if self.quick else (0.94, 0.97)
+        yield f"the 95% interval holds 1.0 in {holds.mean():.1%}", least <= holds.mean() <= most
         yield f"by size: {figures(100 * holds.groupby(twins.param_n).mean())}", None
         gaps = {name: pd.Series(found["gaps"]) for name, found in self.python_timers.items()}
         for name, gap in (gaps | {"gpubench": (twins.speedup - 1).abs()}).items():
@@ -105,7 +109,7 @@ class Studies:
         self.ours("speed_caches", *study)
         # Start-up varies by tenths of a second, which is a millisecond on each added variant.
         costs_ms = []
-        for turn in range(SPEED_TURNS):
+        for turn in range(1 if self.quick else 3):
             (few, few_s), (many, many_s) = (
                 self.ours(f"speed{turn}_{rows}", *study, f"params.row={listed(range(rows))}")
                 for rows in (1, 61)
@@ -144,10 +148,7 @@ class Studies:
             _, theirs_s = timed(HERE / "peers.py", "kernel_tuner_sweep", **caches)
         share = ours_s / theirs_s
         times = f"{ours_s:.1f} s, Kernel Tuner {theirs_s:.1f} s: {share:.2f}"
-        yield (
-            f"{(rows.status == 'ok').sum()} configurations, nothing cached: {times}",
-            share <= 1 / 3,
-        )
+        yield f"{(rows.status == 'ok').sum()} configurations, nothing cached: {times}", share <= 0.2
 
     def scale(self) -> Lines:
         # Ten blocks for every row, so that both runs do the same work for each.
@@ -175,12 +176,14 @@ def main() -> int:
     names = ["truth", "twins", "speed", "power", "cold", "sweep", "scale"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("studies", nargs="*", default=names, help=", ".join(names))
-    parser.add_argument("--twin-repeats", type=int, default=200, help="pairs at each of 5 sizes")
+    parser.add_argument("studies", nargs="*", help=", ".join(names))
+    parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_intermixed_args()
-    studies = Studies(arguments.folder, arguments.twin_repeats)
+    studies = Studies(arguments.folder, arguments.quick)
+    if arguments.quick:
+        names.remove("scale")
     marks = []
-    for name in arguments.studies:
+    for name in arguments.studies or names:
         for text, holds in getattr(studies, name)():
             marks.append("" if holds is None else "holds" if holds else "MISSED")
             print(f"{name:6} {marks[-1]:7}{text}", flush=True)
