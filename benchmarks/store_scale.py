@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gpubench.store.copies import Copies
 from gpubench.store.writer import RunWriter
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -25,7 +26,7 @@ def saving_s(count: int) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         job = make_job(Path(scratch, "demo"))
         started = time.process_time()
-        with RunWriter(Path(scratch, "run"), job, CARD, {}, list(rows)) as writer:
+        with RunWriter(Path(scratch, "run"), job, CARD, Copies(), list(rows)) as writer:
             for key, row in rows.items():
                 writer.add(key, [row], [samples[key]])
             writer.finish()

@@ -1,7 +1,6 @@
 """Loads and calls an experiment's Python files, and words their exceptions."""
 
 import inspect
-import site
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,77 +10,116 @@ from threading import RLock
 from types import ModuleType
 from typing import Any
 
+from gpubench import pinning
 from gpubench.errors import InputError, suggest
 from gpubench.model import Value
+from gpubench.working_copy import TREE, WorkingCopy, pin
+
+Functions = dict[str, Callable[..., Any]]
 
 # The import system belongs to the whole process.
 _IMPORTING = RLock()
-_LIBRARIES = (
-    Path(__file__).parent,
-    Path(inspect.__file__).parent,
-    *map(Path, site.getsitepackages()),
-)
 
 
 @contextmanager
-def imported(*paths: Path) -> Iterator[dict[str, Callable[..., Any]]]:
+def imported(*paths: Path) -> Iterator[Functions]:
     """The functions of these files, by name. Of two with one name, the first file's counts.
 
     Each file can import its neighbours until the block ends. They are forgotten afterwards,
     because the next experiment may use the same file names.
     """
     with _IMPORTING, ExitStack() as undo:
-        before = dict(sys.modules)
-
-        def forget(path: Path) -> None:
-            for name in sys.modules.keys() - before.keys():
-                if _is_neighbour(name, path.parent):
-                    del sys.modules[name]
-            if path.stem in before:
-                sys.modules[path.stem] = before[path.stem]
-
-        undo.callback(setattr, sys, "dont_write_bytecode", sys.dont_write_bytecode)
-        sys.dont_write_bytecode = True
-        # A file that is also a script may parse its command line.
-        undo.callback(setattr, sys, "argv", sys.argv)
-        sys.argv = sys.argv[:1]
-        functions: dict[str, Callable[..., Any]] = {}
+        modules_before = dict(sys.modules)
+        undo.enter_context(_as_for_a_script())
+        functions: Functions = {}
         for path in reversed(paths):
+            undo.enter_context(_searching_beside(path))
+            undo.callback(_forget_modules, path, modules_before)
             module = sys.modules[path.stem] = ModuleType(path.stem)
-            module.__file__ = str(path)
-            sys.path.insert(0, str(path.parent))
-            undo.callback(sys.path.remove, str(path.parent))
-            undo.callback(forget, path)
-            try:
-                exec(compile(_source(path), path, "exec", dont_inherit=True), vars(module))
-            except (Exception, SystemExit) as error:
-                raise InputError(describe(error, path.parent)) from None
-            functions |= {name: it for name, it in vars(module).items() if callable(it)}
+            execute(path, module)
+            functions |= functions_of(module)
             if path != paths[0]:
-                forget(path)
+                _forget_modules(path, modules_before)
         yield functions
-
-
-def _source(path: Path) -> bytes:
-    source = path.read_bytes()
-    # Python's own message for this names no file.
-    if b"\0" in source:
-        raise InputError(f"{path} has null bytes, as UTF-16 text does. Save it as UTF-8.")
-    return source
 
 
 def case_functions(folders: Iterable[Path]) -> AbstractContextManager[Mapping[str, Any]]:
     return imported(*(file for folder in folders if (file := folder / "case.py").is_file()))
 
 
-def _is_neighbour(module_name: str, folder: Path) -> bool:
-    top = module_name.partition(".")[0]
-    file = Path(getattr(sys.modules[module_name], "__file__", None) or "")
-    return file == folder / f"{top}.py" or file.is_relative_to(folder / top)
+def execute(path: Path, module: ModuleType) -> None:
+    """Runs a file as the body of `module`. Raises `InputError` for whatever it raises."""
+    module.__file__ = str(path)
+    pin(path)
+    source = path.read_bytes()
+    # Python's own message for this names no file.
+    if b"\0" in source:
+        raise InputError(f"{path} has null bytes, as UTF-16 text does. Save it as UTF-8.")
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        raise InputError(describe(error, path.parent)) from None
+
+
+def functions_of(module: ModuleType) -> Functions:
+    return {name: value for name, value in vars(module).items() if callable(value)}
+
+
+@contextmanager
+def _as_for_a_script() -> Iterator[None]:
+    """Hides our command line, which the file might parse, and leaves no __pycache__ beside it."""
+    before = sys.argv, sys.dont_write_bytecode
+    sys.argv, sys.dont_write_bytecode = sys.argv[:1], True
+    try:
+        yield
+    finally:
+        sys.argv, sys.dont_write_bytecode = before
+
+
+@contextmanager
+def _searching_beside(path: Path) -> Iterator[None]:
+    """Lets a file import its neighbours. In a working copy, what it reads is pinned."""
+    entries_before = list(sys.path)
+    sys.path.insert(0, str(path.parent))
+    try:
+        with ExitStack() as stack:
+            if copy := WorkingCopy.around(path):
+                stack.enter_context(pinning.watching(copy))
+            yield
+    finally:
+        sys.path.remove(str(path.parent))
+        # The file may have added folders of the working copy, which will soon be deleted.
+        sys.path[:] = [entry for entry in sys.path if entry in entries_before or TREE not in entry]
+
+
+def _forget_modules(path: Path, modules_before: Mapping[str, ModuleType]) -> None:
+    """Drops the user's own modules that `path` has imported."""
+    new_names = sys.modules.keys() - modules_before.keys()
+    for name in [name for name in new_names if _is_own_module(name, path.parent)]:
+        del sys.modules[name]
+    if path.stem in modules_before:
+        sys.modules[path.stem] = modules_before[path.stem]
+
+
+def _is_own_module(name: str, folder: Path) -> bool:
+    """Whether a loaded module lies beside the file that imported it, or in a working copy."""
+    attributes = getattr(sys.modules[name], "__dict__", {})
+    # A package without __init__.py has only its folders.
+    places = [attributes["__file__"]] if attributes.get("__file__") else []
+    if not places and getattr(attributes.get("__spec__"), "submodule_search_locations", None):
+        places = list(attributes["__path__"])
+    top = name.partition(".")[0]
+    return any(
+        TREE in place.parts or place == folder / f"{top}.py" or place.is_relative_to(folder / top)
+        for place in map(Path, places)
+    )
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-    """That of a PyTorch module is its `forward`'s. A built-in may have none, and take anything."""
+    """A function's signature, or that of a PyTorch module's `forward`.
+
+    A built-in that has none is taken to accept anything.
+    """
     # What `torch.compile` has wrapped.
     function = getattr(function, "_orig_mod", function)
     try:
@@ -91,16 +129,22 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    every = signature_of(function).parameters.values()
-    return {it.name: it for it in every if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)}
+    """A function's parameters by name, without *args and **kwargs."""
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    parameters = signature_of(function).parameters
+    return {
+        name: parameter for name, parameter in parameters.items() if parameter.kind not in variadic
+    }
 
 
 def asks_for(function: Callable[..., Any]) -> dict[str, bool]:
     """The names of a function's parameters, and whether each must be given."""
-    return {name: it.default is it.empty for name, it in parameters_of(function).items()}
+    parameters = parameters_of(function)
+    return {name: parameter.default is parameter.empty for name, parameter in parameters.items()}
 
 
 def taken_by(function: Callable[..., Any], offer: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the offered values that a function names. Refuses a name that is not on offer."""
     wanted, who = asks_for(function), getattr(function, "__name__", "a function")
     for name, required in wanted.items():
         if required and name not in offer:
@@ -134,7 +178,7 @@ def describe(error: BaseException, *folders: Path) -> str:
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         file = Path(frame.filename)
         names = [file.relative_to(folder) for folder in folders if file.is_relative_to(folder)]
-        if not folders and not any(map(file.is_relative_to, _LIBRARIES)):
+        if not folders and not pinning.is_installed(file):
             names = [Path(file.name)]
         if names and "site-packages" not in names[0].parts:
             summary = f"{names[0]}:{frame.lineno}: {summary}\n    {frame.line}"

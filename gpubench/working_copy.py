@@ -45,7 +45,7 @@ class WorkingCopy:
 
         `shared` is a folder that keeps the first content seen of each file, for a sweep's jobs.
         """
-        copy = cls(root)
+        copy = cls(root.resolve())
         copy.tree.mkdir(parents=True)
         settings = {"folder": folder, "repository": repository, "shared": shared}
         (root / "settings.json").write_text(json.dumps(settings, default=str))
@@ -100,8 +100,9 @@ class WorkingCopy:
                 return False
             fits = path.stat().st_size <= MAX_COPIED_BYTES and self.open_folder(path.parent)
             if fits:
-                _replace_by_copy(path, self._first_seen(path.readlink()))
-            self._append("files", str(path))
+                replace_by_copy(path, self._first_seen(path.readlink()))
+            if fits or path not in self.pinned():
+                self._list_as_pinned(path)
             return fits
 
     def put(self, path: Path, content: Path | bytes) -> None:
@@ -111,11 +112,11 @@ class WorkingCopy:
             path.unlink(missing_ok=True)
             path.write_bytes(content)
         elif content.stat().st_size <= MAX_COPIED_BYTES:
-            _replace_by_copy(path, self._first_seen(content))
+            replace_by_copy(path, self._first_seen(content))
         else:
             path.unlink(missing_ok=True)
             path.symlink_to(content)
-        self._append("files", str(path))
+        self._list_as_pinned(path)
 
     def open_folder(self, folder: Path, force: bool = False) -> bool:
         """Makes it a real folder, with a link for each entry. False if it has too many of them."""
@@ -132,8 +133,9 @@ class WorkingCopy:
         draft.rename(folder)
         return True
 
-    def pinned(self) -> list[Path]:
-        return list(dict.fromkeys(map(Path, self._read("files"))))
+    def pinned(self) -> dict[Path, int]:
+        """Each pinned file, with the modification time in ns that it had then."""
+        return {Path(path): time_ns for path, time_ns in self._read("files")}
 
     def add_module(self, name: str, import_root: Path) -> None:
         """Notes the folder of the tree in which a top-level Python module or package was found."""
@@ -142,11 +144,17 @@ class WorkingCopy:
     def modules(self) -> dict[str, Path]:
         return {name: Path(import_root) for name, import_root in self._read("modules")}
 
+    def set_working_directory(self, folder: Path) -> None:
+        """Notes the folder of the tree from which the user's code has opened a relative path."""
+        if self.working_directory() != folder:
+            self._append("working_directory", str(folder))
+
+    def working_directory(self) -> Path | None:
+        return next(map(Path, reversed(self._read("working_directory"))), None)
+
     def progress(self) -> int:
-        """A number that grows whenever a file is pinned."""
-        with suppress(FileNotFoundError):
-            return (self.root / "files.jsonl").stat().st_size
-        return 0
+        """A number that grows whenever a file is pinned, or anything else is noted."""
+        return sum(path.stat().st_size for path in self.root.glob("*.jsonl"))
 
     def entries(self, folder: Path) -> Iterator[Path]:
         """The files and links below a real folder of the tree. No link is followed."""
@@ -161,12 +169,16 @@ class WorkingCopy:
         shared = self._settings.get("shared")
         if shared is None:
             return original
-        kept = first_seen_path(shared, original)
+        # The name gives no path away.
+        kept = shared / hashlib.sha256(bytes(original)).hexdigest()
         shared.mkdir(parents=True, exist_ok=True)
         with FileLock(shared / "lock"):
             if not kept.exists():
-                _replace_by_copy(kept, original)
+                replace_by_copy(kept, original)
         return kept
+
+    def _list_as_pinned(self, path: Path) -> None:
+        self._append("files", [str(path), path.stat().st_mtime_ns])
 
     def _append(self, name: str, value: object) -> None:
         with (self.root / f"{name}.jsonl").open("a") as file:
@@ -193,11 +205,6 @@ def original(path: Path) -> Path:
     return copy.original_of(path) if copy else path
 
 
-def first_seen_path(shared: Path, original: Path) -> Path:
-    """Where a sweep keeps a file's content. The name gives no path away."""
-    return shared / hashlib.sha256(bytes(original)).hexdigest()
-
-
 def normalized(path: Path) -> Path:
     """Absolute and without `..`, but with links as they are: a linked file keeps its name."""
     return Path(os.path.normpath(path.absolute()))
@@ -222,8 +229,8 @@ def _link_entries(original: Path, folder: Path, most: int) -> bool:
     return True
 
 
-def _replace_by_copy(path: Path, content: Path) -> None:
-    """The copy keeps its date and permissions, and appears whole."""
+def replace_by_copy(path: Path, content: Path) -> None:
+    """Copies the file `content` to `path`, with its date and permissions. It appears whole."""
     draft = path.with_name(f".{os.urandom(8).hex()}.draft")
     shutil.copy2(content, draft)
     draft.replace(path)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from gpubench.config.job import Job
 from gpubench.config.loader import CONFIG_NAME, Loader
 from gpubench.config.overrides import parsed, quoted, tidy
 from gpubench.config.paths import built_ins
+from gpubench.config.reader import SHARED_NAMES
 from gpubench.config.schema import Config, job_from_config
 from gpubench.config.tree import ROOT, Tree, literal
 from gpubench.errors import InputError, suggest
@@ -52,7 +54,8 @@ def job_of(loader: Loader, config: DictConfig, overrides: Sequence[str]) -> Job:
     _let_problems_replace_params(data, changes, tree)
     _forget_removed_parents(data, changes)
     own = [change.input_line or "" for change in changes if not change.is_hydra_override()]
-    return job_from_config(data, tree.folders, tree.name, own, file=tree.file)
+    job = job_from_config(data, tree.folders, tree.name, own, file=tree.file)
+    return replace(job, config_files=dict(tree.contents))
 
 
 def compose_job(experiment: str | Path, overrides: Sequence[str] = ()) -> Job:
@@ -61,15 +64,18 @@ def compose_job(experiment: str | Path, overrides: Sequence[str] = ()) -> Job:
 
 
 def experiment_override(experiment: str | Path) -> str:
-    text = str(experiment.absolute() if isinstance(experiment, Path) else experiment)
+    """The `experiment=` for a name or a path. A relative path stays one, since runs record it."""
+    text = str(experiment)
+    if isinstance(experiment, Path) and not text.startswith(("/", "./", "../")):
+        text = f"./{text}"
     return f"experiment={text if text in built_ins() else quoted(literal(text))}"
 
 
 def _plain(config: DictConfig, file: Path) -> dict[str, Any]:
     """Resolved, without Hydra's own section or the keys that only serve interpolations."""
     keys = [str(key) for key in config if key != "hydra"]
-    for key in set(keys).difference(Config.key_names()):
-        if re.search(rf"\$\{{([\w.]+:)?[\s.]*{re.escape(key)}\b", str(config)):
+    for key in set(keys).difference(Config.key_names()) | _own_keys_named_like_settings(config):
+        if _is_referred_to(key, config):
             keys.remove(key)
         elif key in config.hydra.runtime.choices:
             raise InputError(
@@ -81,6 +87,20 @@ def _plain(config: DictConfig, file: Path) -> dict[str, Any]:
         key: OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
         for key, value in ((key, config[key]) for key in keys)
     }
+
+
+def _own_keys_named_like_settings(config: DictConfig) -> set[str]:
+    """Such a key is the experiment's own if it has keys itself, or the experiment refers to it."""
+    experiment = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    return {
+        key
+        for key in SHARED_NAMES.intersection(config)
+        if OmegaConf.is_dict(config[key]) or _is_referred_to(key, experiment)
+    }
+
+
+def _is_referred_to(key: str, config: DictConfig) -> bool:
+    return bool(re.search(rf"\$\{{([\w.]+:)?[\s.]*{re.escape(key)}\b", str(config)))
 
 
 def _check_removals(config: DictConfig, overrides: Sequence[str]) -> None:

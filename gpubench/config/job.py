@@ -1,6 +1,6 @@
 """A valid experiment, and a job that runs it. Neither needs Hydra any more."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,6 +34,8 @@ class Experiment:
     searched: bool = False
     # In place of case.py, for an experiment that has no folder.
     given: Mapping[str, Callable[..., Any]] | None = None
+    # Each `source` that is an absolute path, and where that file is.
+    outside_sources: Mapping[str, Path] = field(default_factory=dict)
 
     @property
     def problem_keys(self) -> list[str]:
@@ -54,6 +56,12 @@ class Job:
     searches: Mapping[str, Any] = field(default_factory=dict)
     # Decides the remedies in its rows' findings.
     caller: Caller = EXPERIMENT
+    # The YAML files that the config was composed from, each with its content at that time.
+    config_files: Mapping[Path, bytes] = field(default_factory=dict, compare=False)
+    # The run that holds the experiment's folders, if this job repeats or resumes one.
+    saved_run: Path | None = None
+    # The folder in which a sweep keeps each file as its first job saw it, for the later jobs.
+    first_seen: Path | None = None
 
     @property
     def param_names(self) -> list[str]:
@@ -63,3 +71,13 @@ class Job:
 
     def with_functions(self, given: Mapping[str, Callable[..., Any]]) -> "Job":
         return replace(self, experiment=replace(self.experiment, given=given))
+
+
+def absolute_sources(variants: Iterable[Variant]) -> list[str]:
+    """Each `source` that is an absolute path."""
+    return [variant.source for variant in variants if variant.source.startswith("/")]
+
+
+def with_sources_moved(variant: Variant, new_paths: Mapping[str, Path]) -> Variant:
+    """The variant with a new path for each `source` that is a key of `new_paths`."""
+    return replace(variant, source=str(new_paths.get(variant.source, variant.source)))

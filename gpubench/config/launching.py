@@ -19,9 +19,10 @@ from hydra.core.override_parser.types import IntervalSweep, Override
 from hydra.core.plugins import Plugins
 from hydra.core.utils import env_override
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, open_dict
 
 from gpubench.config.compose import compose, experiment_override, hydra_errors, job_of
+from gpubench.config.hydra_files import save_job_config, save_sweep_config
 from gpubench.config.internals import Callbacks
 from gpubench.config.job import Job
 from gpubench.config.loader import Loader, as_typed
@@ -53,16 +54,7 @@ class Single:
         return env_override(self._config.hydra.job.env_set)
 
     def save(self, hydra_folder: Path) -> None:
-        """Writes the files that Hydra would."""
-        own = [str(key) for key in self._config if key != "hydra"]
-        parts = {
-            "config": OmegaConf.masked_copy(self._config, own),
-            "hydra": OmegaConf.masked_copy(self._config, "hydra"),
-            "overrides": self._config.hydra.overrides.task,
-        }
-        hydra_folder.mkdir(exist_ok=True)
-        for name, part in parts.items():
-            OmegaConf.save(part, hydra_folder / f"{name}.yaml")
+        save_job_config(self._config, self._config.hydra, hydra_folder)
 
 
 @dataclass(frozen=True)
@@ -116,18 +108,17 @@ class Multirun:
 
     def launch(self, function: JobFunction) -> None:
         """Runs every job, and returns when all have ended. Raises what the launcher raises."""
+        save_sweep_config(self._config, self.folder)
         self._launch(partial(_composed, self._loader, function), self._lines)
 
     def launch_calls(self, calls: Sequence[Callable[[], float]]) -> None:
         """As `launch`, but Hydra writes nothing for the jobs."""
-        hydra = self._config.hydra
-        hydra.overrides.hydra.extend(["hydra.sweep.subdir=.", "hydra.output_subdir=null"])
+        self._config.hydra.overrides.hydra.append("hydra.sweep.subdir=.")
         self._launch(partial(_numbered, calls), self._lines * len(calls))
 
     def _launch(self, function: Callable[[DictConfig], float], lines: list[list[str]]) -> None:
         config, plugins = self._config, Plugins.instance()
-        if not (self.folder / "multirun.yaml").exists():
-            OmegaConf.save(config, self.folder / "multirun.yaml")
+        config.hydra.overrides.hydra.append("hydra.output_subdir=null")
         if self.launcher == "joblib":
             _tie_joblib_workers()
         # Jobs in a cluster's queue are meant to outlive the command. Others are not.
@@ -165,7 +156,9 @@ class Multirun:
 def _composed(loader: Loader, function: JobFunction, config: DictConfig) -> float:
     hydra = HydraConfig.get()
     job = job_of(loader, config, as_typed(hydra.overrides.task))
-    return function(SweepJob(hydra.job.num, job, Path(hydra.runtime.output_dir)))
+    folder = Path(hydra.runtime.output_dir)
+    save_job_config(config, hydra, folder / ".hydra")
+    return function(SweepJob(hydra.job.num, job, folder))
 
 
 def _numbered(calls: Sequence[Callable[[], float]], config: DictConfig) -> float:

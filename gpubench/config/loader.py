@@ -17,7 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from gpubench.config.internals import ConfigLoaderImpl, create_config_search_path
 from gpubench.config.overrides import parsed
 from gpubench.config.paths import CONF, find_experiment, named_experiments, new_folder
-from gpubench.config.reader import read_yaml
+from gpubench.config.reader import SHARED_NAMES, read_yaml
 from gpubench.config.tree import Tree, TreeSource
 from gpubench.config.versions import register_resolver
 
@@ -46,15 +46,15 @@ class Loader(ConfigLoader):
         self, config_name: str | None, overrides: list[str], *args: Any, **kwargs: Any
     ) -> DictConfig:
         with _LOCK:
-            return self._hydra(overrides).load_configuration(
-                config_name, overrides, *args, **kwargs
-            )
+            lines = self._with_settings_replaced(overrides)
+            return self._hydra(overrides).load_configuration(config_name, lines, *args, **kwargs)
 
     def load_sweep_config(
         self, master_config: DictConfig, sweep_overrides: list[str]
     ) -> DictConfig:
         with _LOCK:
-            return self._hydra(sweep_overrides).load_sweep_config(master_config, sweep_overrides)
+            lines = self._with_settings_replaced(sweep_overrides)
+            return self._hydra(sweep_overrides).load_sweep_config(master_config, lines)
 
     def compute_defaults_list(
         self, config_name: str | None, overrides: list[str], run_mode: RunMode
@@ -81,6 +81,12 @@ class Loader(ConfigLoader):
 
     def get_sources(self) -> list[ConfigSource]:
         return self._hydra(self._latest).get_sources()
+
+    def _with_settings_replaced(self, overrides: Sequence[str]) -> list[str]:
+        """Lets `+mode=x` add the experiment's own key, though there is a setting of that name."""
+        tree = self.tree(overrides)
+        additions = tuple(f"+{name}=" for name in SHARED_NAMES if not tree.options(name))
+        return [f"+{line}" if line.startswith(additions) else line for line in overrides]
 
     def _hydra(self, overrides: Sequence[str]) -> ConfigLoader:
         source = TreeSource.path_of(self.tree(overrides))

@@ -22,10 +22,13 @@ MAX_VALUES = 25_000
 MAX_DEPTH = 10
 
 # The top-level keys that hold one value each.
-SETTINGS = {"experiment", "question", "where", *(field.name for field in fields(Settings))}
+_SINGLE_VALUES = {"experiment", "question", "where", *(field.name for field in fields(Settings))}
+# Settings that came after a release. An experiment may have its own key or group of such a name.
+SHARED_NAMES = {"check", "mode"}
+RESERVED_NAMES = _SINGLE_VALUES - SHARED_NAMES
 
 # Any other key holds parameters, or values that parameters refer to.
-_NOT_PARAMETERS = {*SETTINGS, "source", "defines", "options", "launch", "variants", "hydra"}
+_NOT_PARAMETERS = {*RESERVED_NAMES, "source", "defines", "options", "launch", "variants", "hydra"}
 # Hydra itself overlooks this line if a comment or a byte order mark comes before it.
 _PACKAGE = re.compile(r"\A(?:\s*(?:#.*|---)\n)*?\s*#\s*@package:?[ \t]+(\S+)")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}

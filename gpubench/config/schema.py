@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from gpubench.config.job import Experiment, Job
+from gpubench.config.job import Experiment, Job, absolute_sources, with_sources_moved
 from gpubench.config.paths import EXPERIMENT_FILE, find_data_file
 from gpubench.config.problems import Problems, listed_problems, with_problem_keys
 from gpubench.config.references import check_references
@@ -152,19 +152,23 @@ class Config(_CodeSettings):
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
 
+@dataclass(frozen=True)
+class SavedFiles:
+    """Where a run keeps the files that its config names. None has the data files looked for."""
+
+    data: Mapping[str, Path] | None
+    outside_sources: Mapping[str, Path]
+
+
 def job_from_config(
     config: Mapping[str, Any],
     folders: tuple[Path, ...],
     name: str,
     overrides: Sequence[str] = (),
-    files: Mapping[str, Path] | None = None,
     file: Path | None = None,
-    is_saved: bool = False,
+    saved: SavedFiles | None = None,
 ) -> Job:
-    """The job for plain config data. Without `files`, the data files are looked for.
-
-    A config that `is_saved` may come from a release that let idle keys pass.
-    """
+    """The job for plain config data: newly composed, or from a run that has `saved` its files."""
     file = file or folders[0] / EXPERIMENT_FILE
     with blaming(file, overrides):
         valid = Config.model_validate(config)
@@ -173,9 +177,16 @@ def job_from_config(
                 "sanitize watches every configuration, so it cannot go with search_s. "
                 "Search first, then run again with the winner's knobs."
             )
-        if not is_saved:
+        # A saved config may come from a release that let such keys pass.
+        if saved is None:
             for key, section in valid.variants.items():
                 _refuse_idle_keys(key, section)
+        variants = [_variant(key, valid, folders) for key in valid.variants]
+        outside = {text: Path(text) for text in absolute_sources(variants)}
+        if saved:
+            outside = {
+                text: saved.outside_sources.get(text, path) for text, path in outside.items()
+            }
         experiment = Experiment(
             name=name,
             file=file,
@@ -184,9 +195,10 @@ def job_from_config(
             params=valid.all_params(),
             problems=listed_problems(valid.problems),
             small=valid.small,
-            variants=tuple(_variant(key, valid, folders) for key in valid.variants),
-            files=_data_files(valid, folders) if files is None else files,
+            variants=tuple(with_sources_moved(variant, outside) for variant in variants),
+            files=saved.data if saved and saved.data is not None else _data_files(valid, folders),
             searched=valid.search_s is not None,
+            outside_sources=outside,
         )
         check_references(experiment)
     return Job(experiment, valid.settings(), config, tuple(overrides))

@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from gpubench.config.paths import EXPERIMENT_FILE, find_base
-from gpubench.config.reader import SETTINGS, Keys, is_prose, read_config
+from gpubench.config.reader import RESERVED_NAMES, Keys, is_prose, read_config
 from gpubench.errors import InputError
 
 # The entry in conf/config.yaml's defaults.
@@ -28,6 +28,8 @@ class Tree:
         # By the name that Hydra knows: the package and the content. The last word comes first.
         self._configs: dict[str, tuple[str | None, dict[str, Any]]] = {}
         self._files: dict[Path, str] = {}
+        # Each file that has been read.
+        self.contents: dict[Path, bytes] = {}
         self._add(file, ())
         self.folders = tuple(dict.fromkeys(path.parent for path in self._files))
         own, *bases = self.folders
@@ -37,12 +39,12 @@ class Tree:
         name = name.removesuffix(".yaml")
         group, _, option = name.rpartition("/")
         if name not in self._configs and group and (file := self.options(group).get(option)):
-            self._configs[name] = _read(file, tuple(group.split("/")))
+            self._configs[name] = self._read(file, tuple(group.split("/")))
         return self._configs.get(name)
 
     def options(self, group: str) -> dict[str, Path]:
         """A folder that is named like a setting is no group: `device=cuda` must still work."""
-        if group in SETTINGS:
+        if group in RESERVED_NAMES:
             return {}
         return {
             file.stem: file
@@ -62,7 +64,7 @@ class Tree:
         if file in self._files:
             return self._files[file]
         name = self._files[file] = f"{ROOT}_base_{len(self._files)}" if below else ROOT
-        package, data = _read(file, ())
+        package, data = self._read(file, ())
         if "experiment" in data:
             raise InputError(
                 f"{file}: unknown key 'experiment'. To build on one, name it in `defaults`."
@@ -77,15 +79,15 @@ class Tree:
         self._configs[name] = package or "_global_", data
         return name
 
+    def _read(self, file: Path, group: Keys) -> tuple[str | None, dict[str, Any]]:
+        package, keys, data = read_config(file, group)
+        self.contents[file] = file.read_bytes()
+        return package, _for_hydra(data, keys)
+
 
 def literal(text: str) -> str:
     """The text, spelled so that OmegaConf finds no interpolation in it."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
-
-
-def _read(file: Path, group: Keys) -> tuple[str | None, dict[str, Any]]:
-    package, keys, data = read_config(file, group)
-    return package, _for_hydra(data, keys)
 
 
 def _for_hydra(value: Any, keys: Keys) -> Any:

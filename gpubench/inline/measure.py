@@ -28,6 +28,7 @@ from gpubench.model import Card, Point, Value
 from gpubench.report.summary import Summary
 from gpubench.report.terminal.show import show
 from gpubench.report.words import say
+from gpubench.store.copies import Copies
 from gpubench.store.run import Run
 from gpubench.store.writer import RunWriter
 
@@ -104,7 +105,9 @@ def _run(job: Job, card: Card, worker: InlineWorker, save: bool | str | PathLike
         else:
             folder = Path(mkdtemp(prefix="gpubench-"))
             unless_kept.callback(shutil.rmtree, folder, ignore_errors=True)
-        with RunWriter(folder, job, card, {}, [problem.key for problem in problems]) as writer:
+        with RunWriter(
+            folder, job, card, Copies(), [problem.key for problem in problems]
+        ) as writer:
             Engine(job, card, problems, builds, worker, writer, CpuCheck(job, card)).run()
             # A folder that nobody asked for is not worth its Parquet files.
             tables = writer.finish() if save else writer.tables()

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpubench.compile.source.program import local_files
 from gpubench.config.job import Job
 from gpubench.devices.lease import lease
 from gpubench.errors import InputError
 from gpubench.jobs.builds import Builds
 from gpubench.jobs.cpu_check import CpuCheck
+from gpubench.jobs.freeze import frozen
 from gpubench.jobs.picker import sure_to_run
 from gpubench.jobs.plan import check_size, plan_job
 from gpubench.jobs.problem import Problem
@@ -40,8 +39,9 @@ if TYPE_CHECKING:
 def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = None) -> Run:
     """Runs the job into `folder`. Raises `InputError` if nothing could run."""
     check_size(job.experiment)
-    with ExitStack() as stack:
+    with ExitStack() as until_reported, ExitStack() as stack:
         card = stack.enter_context(lease(job.settings.device, card, say))
+        job, copies = until_reported.enter_context(frozen(job, card.info))
         # Slow imports happen on the side, while this thread waits for others.
         imports = ThreadPoolExecutor(1)
         stack.callback(imports.shutdown, cancel_futures=True)
@@ -52,7 +52,7 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
         builds = stack.enter_context(Builds(job, card.info))
         problems = plan_job(job, card.info, builds.names)
         keys = [problem.key for problem in problems]
-        with RunWriter(folder, job, card, _sources(problems), keys, resume) as writer:
+        with RunWriter(folder, job, card, copies, keys, resume) as writer:
             engine = Engine(job, card, problems, builds, worker, writer, cpu_check)
             # Two threads must not import SciPy at once.
             statistics.result()
@@ -62,13 +62,16 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
             engine.profile()
             cpu_check.finish(writer)
             writer.finish()
-    from gpubench.report.build import write_report
-    from gpubench.store.run import load
+        # The card is free for another job while the report is drawn.
+        stack.close()
+        from gpubench.report.build import write_report
+        from gpubench.store.run import load
 
-    if len(worker.case_errors) == len(problems) > 0:
-        write_report(folder, analyse=False)
-        raise InputError(worker.case_errors[keys[0]])
-    write_report(folder, analyse=True)
+        if len(worker.case_errors) == len(problems) > 0:
+            write_report(folder, analyse=False)
+            raise InputError(worker.case_errors[keys[0]])
+        write_report(folder, analyse=True, code_folders=job.experiment.folders)
+        copies.save_after_analysis(folder)
     return load(folder)
 
 
@@ -136,21 +139,6 @@ class Engine:
         if not search_s:
             return len(problem)
         return 0 if problem.check_only else search_s
-
-
-def _sources(problems: Sequence[Problem]) -> dict[Path, set[Path]]:
-    """By folder of the experiment, the files that its sources read."""
-    # Only the source and its include paths decide which files are read.
-    distinct = {
-        (folder, file, each.build.options): each.build
-        for problem in problems
-        for each in problem.made.values()
-        for folder, file in each.variant.sources.items()
-    }
-    files: dict[Path, set[Path]] = {}
-    for (folder, file, _), build in distinct.items():
-        files.setdefault(folder, set()).update(local_files(replace(build, source=file)))
-    return files
 
 
 def _warm_up() -> None:

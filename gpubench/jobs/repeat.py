@@ -13,7 +13,7 @@ from gpubench.config.given import was_given
 from gpubench.config.job import Job
 from gpubench.config.launching import Multirun
 from gpubench.config.paths import find_experiment
-from gpubench.config.schema import job_from_config
+from gpubench.config.schema import SavedFiles, job_from_config
 from gpubench.config.tree import Tree
 from gpubench.errors import InputError
 from gpubench.jobs.attempt import Entry, Reporter
@@ -27,6 +27,7 @@ from gpubench.report.words import say
 from gpubench.store import manifest, required, snapshot
 from gpubench.store.folder import HYDRA, MANIFEST, UNFINISHED, claimed, inside
 from gpubench.store.manifest import Manifest
+from gpubench.store.migration import with_saved_paths
 from gpubench.store.run import Run, job_folders, load
 
 
@@ -129,12 +130,14 @@ def _same_card(saved: Manifest) -> Card | None:
 
 
 def saved_job(folder: Path, saved: Manifest) -> Job:
-    files = snapshot.kept_files(folder, saved)
-    if missing := [str(path) for path in files.values() if not path.is_file()]:
+    """The job that repeats a run, from the run's own copies."""
+    if missing := snapshot.missing_data_files(folder, saved):
         raise InputError(f"The run lacks {', '.join(missing)}. Copy its whole folder again.")
-    if left_out := [name for part in (saved, *saved.get("bases", ())) for name in part["left_out"]]:
-        say(f"Too large to have been kept with the run: {', '.join(left_out)}.")
-    return _job_from_copy(saved, folder, snapshot.kept_folders(folder, saved), files)
+    # Earlier releases left out a large file even if the run had used it.
+    if "too_large" not in saved and saved["left_out"]:
+        say(f"Too large to have been kept with the run: {', '.join(saved['left_out'])}.")
+    job = _job_from_copies(saved, folder, saved, snapshot.kept_files(folder, saved))
+    return replace(job, searches=saved.get("search", {}))
 
 
 def _job_not_begun(entry: Entry, sweep: Path) -> Job:
@@ -146,45 +149,32 @@ def _job_not_begun(entry: Entry, sweep: Path) -> Job:
         say(f"The sweep holds no copy of {choice}, so job {entry['job']} takes it as it is now.")
         folders = Tree(find_experiment(choice), None).folders
         return job_from_config(entry["config"], folders, entry["experiment"], entry["overrides"])
+    for home, saved in copies.items():
+        if _possible_file_names(entry["config"]) == _possible_file_names(saved["config"]):
+            return _job_from_copies(entry, home, saved, snapshot.kept_files(home, saved))
     home, saved = next(iter(copies.items()))
-    files = None
-    for other, theirs in copies.items():
-        if _texts(entry["config"]) == _texts(theirs["config"]):
-            files = snapshot.kept_files(other, theirs)
-    return _job_from_copy(entry, home, snapshot.kept_folders(home, saved), files)
+    return _job_from_copies(entry, home, saved, data_files=None)
 
 
-def _texts(config: Mapping[str, Any]) -> set[str]:
+def _possible_file_names(config: Mapping[str, Any]) -> set[str]:
     """The parameter values that could name data files."""
     listed = [values for key in ("params", "small") for values in (config.get(key) or {}).values()]
     values = [item for each in listed for item in (each if isinstance(each, list) else [each])]
     return {value for value in values if isinstance(value, str) and {".", "/"} & set(value)}
 
 
-def _job_from_copy(
-    saved: Mapping[str, Any], run: Path, folders: tuple[Path, ...], files: Mapping[str, Path] | None
+def _job_from_copies(
+    described: Mapping[str, Any], run: Path, saved: Manifest, data_files: Mapping[str, Path] | None
 ) -> Job:
-    """The job of a saved config, with every source that it names taken from the run's copy."""
+    """The job that a manifest or a sweep's entry has `described`, with the files of `run`.
 
-    def kept(text: str) -> str:
-        flag, slash, path = text.partition("/")
-        if not slash or flag not in ("", "-I", "--include-path="):
-            return text
-        return flag + str(snapshot.kept_copy(run, Path("/", path)))
-
-    def with_kept_source(entry: Any) -> Any:
-        return {**entry, "source": kept(entry["source"])} if (entry or {}).get("source") else entry
-
-    config = saved["config"]
-    variants = {name: with_kept_source(entry) for name, entry in config["variants"].items()}
+    Without `data_files`, they are looked for.
+    """
     job = job_from_config(
-        {**with_kept_source(config), "variants": variants},
-        folders,
-        saved["experiment"],
-        saved["overrides"],
-        files,
-        is_saved=True,
+        with_saved_paths(described["config"], run, saved),
+        snapshot.kept_folders(run, saved),
+        described["experiment"],
+        described["overrides"],
+        saved=SavedFiles(data_files, snapshot.kept_files(run, saved, "outside_sources")),
     )
-    moved = [replace(v, options=tuple(map(kept, v.options))) for v in job.experiment.variants]
-    experiment = replace(job.experiment, variants=tuple(moved))
-    return replace(job, config=config, experiment=experiment, searches=saved.get("search", {}))
+    return replace(job, saved_run=run)

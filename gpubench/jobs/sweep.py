@@ -9,6 +9,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,11 +20,15 @@ from gpubench.jobs.attempt import Ending, Entry, Reporter
 from gpubench.jobs.plan import check_functions, check_size
 from gpubench.report.words import count, say
 from gpubench.store.folder import HYDRA, UNFINISHED, claimed
+from gpubench.store.portable import portable
 
 if TYPE_CHECKING:
     from gpubench.store.run import Run
 
 _POLL_S = 0.25
+# Among the working files: each of the user's files, as the first job to read it saw it.
+_FIRST_SEEN = "first_seen"
+_SUBMITIT = ".submitit"
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
@@ -62,13 +67,13 @@ def _entry(each: SweepJob) -> Entry:
 
 
 def _do(reporter: Reporter, each: SweepJob) -> float:
-    return reporter(_entry(each), partial(_run, each))
+    return reporter(_entry(each), partial(_run, each, reporter.folder / _FIRST_SEEN))
 
 
-def _run(each: SweepJob) -> Run:
+def _run(each: SweepJob, first_seen: Path) -> Run:
     from gpubench.jobs.engine import run_job
 
-    return run_job(each.job, each.folder)
+    return run_job(replace(each.job, first_seen=first_seen), each.folder)
 
 
 class Sweep:
@@ -93,6 +98,7 @@ class Sweep:
             unfinished = "it was interrupted"
             try:
                 unfinished = self._launch(launch)
+                _keep_only_logs(self._folder / _SUBMITIT)
             finally:
                 if is_new:
                     self._refuse_if_nothing_ran(unfinished)
@@ -177,6 +183,15 @@ class Sweep:
             {**entry, "error": self._endings.get(job, Ending("", unfinished)).error}
             for job, entry in self._pending.items()
         ]
+
+
+def _keep_only_logs(submitit_folder: Path) -> None:
+    """submitit's scripts and pickles are full of this machine's paths, and its logs have some."""
+    for path in submitit_folder.glob("*/*"):
+        if path.suffix in (".out", ".err"):
+            path.write_text(portable(path.read_text(errors="replace")))
+        elif not path.is_dir():
+            path.unlink()
 
 
 def refuse_if_used(folder: Path) -> None:

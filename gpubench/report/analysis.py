@@ -1,7 +1,7 @@
 """Runs the experiment's `analysis.py`. This is the report's only way into a run's code."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,16 +28,16 @@ class Rendered:
     pictures: dict[str, dict[str, bytes]]
 
 
-def script_of(run: Run) -> Path:
+def script_of(run: Run, code_folders: Sequence[Path] = ()) -> Path:
     """The experiment's own, or else that of the first experiment that it builds on."""
     folders = kept_folders(run.folder, run.manifest)
-    scripts = [inside(run.folder, str(folder / "analysis.py")) for folder in folders]
+    saved = [inside(run.folder, str(folder / "analysis.py")) for folder in folders]
+    scripts = [folder / "analysis.py" for folder in code_folders] or saved
     return next(filter(Path.is_file, scripts), scripts[0])
 
 
-def analyse(run: Run) -> Rendered:
+def analyse(run: Run, script: Path) -> Rendered:
     """Saves nothing, so a failure, which raises `InputError`, leaves nothing half done."""
-    script = script_of(run)
     with house_style(), usercode.imported(script) as functions:
         if "analyse" not in functions:
             raise InputError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from threading import RLock
@@ -16,6 +16,7 @@ from gpubench.report.several import SideBySide
 from gpubench.report.summary import Summary, sweep_jobs
 from gpubench.report.terminal.show import PAGE
 from gpubench.store.folder import inside, replacing
+from gpubench.store.portable import portable
 from gpubench.store.run import Run, job_folders, load
 
 if TYPE_CHECKING:
@@ -37,15 +38,18 @@ def warm_up() -> None:
         page.template()
 
 
-def write_report(folder: Path, analyse: bool) -> None:
-    """With `analyse`, runs the analysis.py that the run (or each job of the sweep) has saved."""
+def write_report(folder: Path, analyse: bool, code_folders: Sequence[Path] = ()) -> None:
+    """With `analyse`, runs the analysis.py that the run (or each job of the sweep) has saved.
+
+    A job gives its working copy as `code_folders`, where data that is not yet saved is found too.
+    """
     warm_up()
     from gpubench.report.html import page
 
     run = load(folder)
     with _MATPLOTLIB:
         is_sweep = run.manifest["kind"] == "sweep"
-        text = _sweep(run, analyse) if is_sweep else page.of_run(_job(run, analyse))
+        text = _sweep(run, analyse) if is_sweep else page.of_run(_job(run, analyse, code_folders))
     with replacing(run.folder / PAGE) as draft:
         draft.write_text(text, encoding="utf-8")
 
@@ -62,16 +66,16 @@ def write_side_by_side(runs: SideBySide, folder: Path) -> None:
     (folder / PAGE).write_text(text, encoding="utf-8")
 
 
-def _job(run: Run, analyse: bool) -> Summary:
+def _job(run: Run, analyse: bool, code_folders: Sequence[Path]) -> Summary:
     from gpubench.report import analysis
     from gpubench.report.plots.standard import further_figures, standard_figures
 
     before = saved = SavedAnalysis.read(run.folder)
-    if analyse and analysis.script_of(run).is_file():
+    if analyse and (script := analysis.script_of(run, code_folders)).is_file():
         try:
-            rendered = analysis.analyse(run)
+            rendered = analysis.analyse(run, script)
         except InputError as error:
-            saved = replace(before, error=str(error))
+            saved = replace(before, error=portable(str(error)))
         else:
             saved = SavedAnalysis(
                 rendered.answer, rendered.tables, _save(run.folder, rendered.pictures)

@@ -14,6 +14,8 @@ SOURCE = "source"
 # Holds a copy of each experiment that this one builds on.
 BASES = "bases"
 DATA = "data"
+# Holds each source file that the config names by an absolute path, with its headers.
+OUTSIDE = "outside"
 COMPILED = "compiled"
 HYDRA = ".hydra"
 # Holds the working files, and goes when the run is complete.

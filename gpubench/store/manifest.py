@@ -2,7 +2,6 @@
 
 import json
 import platform
-import subprocess
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -14,9 +13,11 @@ from typing import Any
 
 from gpubench.config.job import Job
 from gpubench.errors import InputError
+from gpubench.git import GitError, git
 from gpubench.model import Card
 from gpubench.store import required
 from gpubench.store.folder import HYDRA, MANIFEST, UNFINISHED, replacing
+from gpubench.store.portable import portable_data
 
 Manifest = dict[str, Any]
 
@@ -73,6 +74,7 @@ def describe(job: Job, card: Card, compiler: str) -> Manifest:
         "resumed": [],
         "device": {**asdict(card.info), "uuid": card.uuid, "driver": card.driver},
         "copy_gb_per_s": None,
+        "block_start_ns": None,
         "clocks": {},
         "compiler": compiler,
         "flags": [],
@@ -91,8 +93,17 @@ def without_hydra(overrides: Iterable[str]) -> list[str]:
 
 
 def write(folder: Path, manifest: Mapping[str, Any]) -> None:
+    """Saves the manifest, without any absolute path but those in the user's config."""
+    jobs = manifest.get("jobs", [])
+    configs = [manifest["config"], *(job.get("config") for job in jobs)]
+    written = json.dumps(configs, ensure_ascii=False)
+    saved = dict(manifest)
+    for key in saved.keys() & {"flags", "notes", "cpu_check"}:
+        saved[key] = portable_data(saved[key], written)
+    if jobs:
+        saved["jobs"] = [{**job, "error": portable_data(job["error"], written)} for job in jobs]
     with replacing(folder / MANIFEST) as draft:
-        draft.write_text(json.dumps(manifest, indent=2) + "\n")
+        draft.write_text(json.dumps(saved, indent=2) + "\n")
 
 
 def read(folder: Path) -> Manifest:
@@ -138,12 +149,8 @@ def _versions() -> dict[str, str]:
 
 def _git_commit(file: Path) -> str | None:
     """The checked-out commit, if git tracks the file, rather than merely lying around it."""
-
-    def git(*arguments: str) -> str:
-        command = ["git", "-C", str(file.parent), *arguments]
-        return subprocess.run(command, capture_output=True, check=True, text=True).stdout.strip()
-
     try:
-        return git("rev-parse", "HEAD") if git("ls-files", "--", file.name) else None
-    except (OSError, subprocess.CalledProcessError):
+        is_tracked = bool(git(file.parent, "ls-files", "--", file.name))
+        return git(file.parent, "rev-parse", "HEAD") if is_tracked else None
+    except GitError:
         return None

@@ -64,6 +64,9 @@ class _SnapshotKeys(_Keys):
     source_folder: str
     sources: dict[str, str]
     left_out: list[str]
+    too_large: dict[str, str] = {}
+    modules: dict[str, str] = {}
+    working_directory: str | None = None
 
 
 class _VerdictKeys(_Keys):
@@ -109,6 +112,8 @@ class _RunKeys(_ManifestKeys, _SnapshotKeys):
     files: dict[str, _DataFileKeys]
     plan: dict[str, Any]
     bases: list[_SnapshotKeys] = []
+    other_folders: list[_SnapshotKeys] = []
+    outside_sources: dict[str, _DataFileKeys] = {}
     cpu_check: dict[str, _VerdictKeys] = {}
 
 

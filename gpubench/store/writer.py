@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Hashable, Mapping, Sequence, Set
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,9 +15,11 @@ from gpubench.config.job import Job
 from gpubench.errors import InputError
 from gpubench.model import Card, Row
 from gpubench.store import folder as names
-from gpubench.store import journal, manifest, snapshot
+from gpubench.store import journal, manifest
 from gpubench.store.columns import PARAM_PREFIX, ROW_KEY, SAMPLES
+from gpubench.store.copies import Copies
 from gpubench.store.folder import claimed, replacing
+from gpubench.store.portable import portable, portable_row
 from gpubench.store.spreadsheet import LiveCsv
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ _TAKEN = (
     names.SOURCE,
     names.BASES,
     names.DATA,
+    names.OUTSIDE,
     names.COMPILED,
     "plots",
     "analysis.json",
@@ -46,7 +49,7 @@ class RunWriter:
         folder: Path,
         job: Job,
         card: Card,
-        sources: Mapping[Path, Set[Path]],
+        copies: Copies,
         planned: Sequence[str],
         resume: bool = False,
     ) -> None:
@@ -55,7 +58,9 @@ class RunWriter:
         self.done: set[str | None] = set()
         self.rows: dict[Hashable, Row] = {}
         self._by_problem: dict[str, dict[Hashable, Row]] = {}
-        self._job, self._card, self._sources, self._resume = job, card, sources, resume
+        self._job, self._card, self._copies, self._resume = job, card, copies, resume
+        # Of this machine's paths, only those that occur here may go into the run.
+        self._written = json.dumps(job.config, ensure_ascii=False, default=str)
         self._plan = {
             "problems": len(planned),
             "sha256": hashlib.sha256(json.dumps(sorted(planned)).encode()).hexdigest(),
@@ -86,6 +91,9 @@ class RunWriter:
             for name, values in columns.items():
                 given: Any = each.get(name)
                 values += np.broadcast_to(given, len(each["time_us"])).tolist()
+        # First, so that no row is saved without the files that it read.
+        self.note(**self._copies.save(self.folder, self.manifest))
+        rows = [portable_row(row, self._written) for row in rows]
         saved = journal.append(self._journal, journal.Entry(key, rows, columns))
         news = [row for row in saved.rows if tuple(row[n] for n in ROW_KEY) not in self.rows]
         self._csv_is_stale |= len(news) < len(rows)
@@ -114,9 +122,9 @@ class RunWriter:
             return
         if sass:
             with replacing(compiled / f"{stem}.sass") as draft:
-                draft.write_text(sass, encoding="utf-8")
+                draft.write_text(portable(sass), encoding="utf-8")
         with replacing(compiled / f"{stem}.ptx") as draft:
-            shutil.copyfile(ptx, draft)
+            draft.write_text(portable(ptx.read_text("utf-8", "replace")), encoding="utf-8")
 
     def note(self, **facts: Any) -> None:
         """Puts facts in the manifest. Flags and notes add to those of an earlier sitting."""
@@ -134,6 +142,8 @@ class RunWriter:
     def finish(self) -> "Tables":
         from gpubench.store.tables import save
 
+        self.note(notes=self._copies.finish())
+        self.note(**self._copies.save(self.folder, self.manifest))
         if self._csv_is_stale:
             self._new_csv()
         save(self.folder, *(saved := self.tables()))
@@ -146,7 +156,7 @@ class RunWriter:
         self._journal.parent.mkdir(exist_ok=True)
         self.manifest = {
             **manifest.describe(self._job, self._card, nvrtc.version()),
-            **snapshot.keep(self.folder, self._job.experiment, self._sources),
+            **self._copies.save(self.folder, {}),
             "plan": self._plan,
             "cpu_check": {},
             "search": dict(self._job.searches),
@@ -181,8 +191,6 @@ class RunWriter:
             for name, (was, now) in facts.items()
             if was != now
         ]
-        changed = snapshot.changed(saved, set().union(*self._sources.values()))
-        reasons += [f"{name} has changed" for name in changed]
         if not reasons and saved["plan"] != self._plan:
             reasons.append("the experiment now has other problems")
         return reasons

@@ -31,7 +31,7 @@ def test_a_run_leaves_one_dated_folder_with_the_composed_config(gpubench, workpl
     saved = {file.name: yaml.safe_load(file.read_text()) for file in folder.glob(".hydra/*")}
     assert saved["config.yaml"]["params"]["n"] == 100
     assert saved["overrides.yaml"] == ["experiment=./scale", "params.n=100"]
-    assert saved["hydra.yaml"]["hydra"]["run"]["dir"] == str(folder)
+    assert saved["hydra.yaml"]["hydra"]["run"]["dir"] == "."
     assert not list(folder.glob("*.log"))
 
 

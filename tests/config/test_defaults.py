@@ -7,6 +7,7 @@ import pytest
 from gpubench.config.compose import compose_job
 from gpubench.config.launching import Multirun, Single
 from gpubench.config.paths import built_ins
+from gpubench.config.reader import SHARED_NAMES
 from gpubench.errors import InputError
 
 BASE = "params: {n: 8}\nlaunch: {threads: n, block: 32}\nvariants: {a: {}}\n"
@@ -75,6 +76,42 @@ def test_a_key_of_ones_own_must_be_read():
 def test_a_folder_named_like_a_setting_is_no_group():
     write({"base/timing/hot.yaml": "x: 1"})
     assert compose_job("./base", ["timing=hot"]).settings.timing == "hot"
+
+
+@pytest.mark.parametrize("name", sorted(SHARED_NAMES))
+@pytest.mark.parametrize(
+    ("own", "words"),
+    [
+        ("KEY: 5\nseed: ${KEY}", []),
+        ("KEY: {n: 5}\nseed: ${KEY.n}", []),
+        ("KEY: 4\nseed: ${KEY}", ["KEY=5"]),
+        ("seed: ${KEY}", ["+KEY=5"]),
+        ("seed: ${KEY.n}", ["+KEY.n=5"]),
+        ("seed: ${KEY.n}", ["+KEY={n:5}"]),
+    ],
+)
+def test_a_key_of_ones_own_may_have_the_name_of_a_newer_setting(name, own, words):
+    plain = compose_job("./base", ["seed=5"]).settings
+    write({"base/experiment.yaml": BASE + own.replace("KEY", name)})
+    assert compose_job("./base", [word.replace("KEY", name) for word in words]).settings == plain
+
+
+@pytest.mark.parametrize("name", sorted(SHARED_NAMES))
+def test_so_may_a_group(name):
+    plain = compose_job("./base").settings
+    write({f"base/{name}/{option}.yaml": f"n: {n}" for option, n in {"few": 1, "many": 2}.items()})
+    yaml = f"defaults: [{name}: few]\n" + BASE.replace("8", f"'${{{name}.n}}'")
+    write({"base/experiment.yaml": yaml})
+    jobs = [each.job for each in Multirun(["experiment=./base", f"{name}=few,many"]).jobs]
+    assert [(job.experiment.params["n"], job.settings) for job in jobs] == [
+        ((1,), plain),
+        ((2,), plain),
+    ]
+
+
+def test_a_setting_stays_one_if_only_the_folder_is_named_after_it():
+    single = Single(["experiment=./base", "mode=backward", "hydra.run.dir='out/${mode}'"])
+    assert (single.job.settings.mode, single.folder.name) == (("backward",), "backward")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from pathlib import Path
 from pandas import DataFrame
 
 from gpubench.config.job import Experiment, Job
+from gpubench.jobs.freeze import frozen
 from gpubench.model import Card, DeviceInfo, Settings, label
 from gpubench.report.results import Results, grouped
 from gpubench.store.columns import RESULTS
@@ -86,7 +87,10 @@ def saved(
     for each in rows:
         problems.setdefault(each["problem"], []).append(each)
         each |= {"experiment": "made_up", "device": info.name, "seed": 0} | each
-    with RunWriter(folder, job, Card(info, ""), {}, list(problems)) as writer:
+    with (
+        frozen(job, None) as (_, copies),
+        RunWriter(folder, job, Card(info, ""), copies, list(problems)) as writer,
+    ):
         writer.add("all", [each for p in problems.values() for each in _ranked(p, names[0])], [])
         for stem, listing in (sass or {}).items():
             writer.keep_code(stem, source / "experiment.yaml", listing)

@@ -1,10 +1,12 @@
 """Saves made-up runs through the real writer."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from gpubench.config.job import Experiment, Job
+from gpubench.jobs.freeze import frozen
 from gpubench.model import Card, DeviceInfo, Settings
 from gpubench.store.run import load
 from gpubench.store.writer import RunWriter
@@ -71,11 +73,20 @@ def samples_of(row, rng, noise=0.002, phase="sweep"):
     }
 
 
-def save_run(folder, job, rows, card=CARD, sources=(), finish=True, noise=0.002, noise_seed=0):
+@contextmanager
+def writing(folder, job, card, planned, resume=False):
+    with (
+        frozen(job, None) as (_, copies),
+        RunWriter(folder, job, card, copies, planned, resume) as writer,
+    ):
+        yield writer
+
+
+def save_run(folder, job, rows, card=CARD, finish=True, noise=0.002, noise_seed=0):
     """Each row is saved as a problem of its own."""
     rng = np.random.default_rng(noise_seed)
     keys = [str(number) for number in range(len(rows))]
-    with RunWriter(folder, job, card, {job.experiment.folders[0]: set(sources)}, keys) as writer:
+    with writing(folder, job, card, keys) as writer:
         for key, row in zip(keys, rows, strict=True):
             writer.add(key, [row], [samples_of(row, rng, noise)] if row.get("time_us") else [])
         if finish:

@@ -28,8 +28,10 @@ def compared(tmp_path, job, monkeypatch, capsys):
     """Saves two runs, and returns whether there is a regression and what was printed."""
     monkeypatch.chdir(tmp_path)
 
-    def run(old_rows, new_rows, margin=None, **new_run):
+    def run(old_rows, new_rows, margin=None, added_file=None, **new_run):
         save_run(tmp_path / "old", job, old_rows)
+        if added_file:
+            (job.experiment.folders[0] / added_file).write_text("")
         save_run(tmp_path / "new", job, new_rows, noise_seed=1, **new_run)
         regressed = compare(tmp_path / "old", tmp_path / "new", margin)
         return regressed, " ".join(capsys.readouterr().out.split())
@@ -225,16 +227,15 @@ def test_two_cpu_runs_pass_and_say_that_no_times_were_compared(compared):
 
 
 def test_differences_in_card_driver_source_sass_and_inputs_are_listed(tmp_path, compared):
-    (tmp_path / "added.cuh").write_text("")
     card = replace(CARD, info=replace(CARD.info, name="Other"), uuid="GPU-2", driver="590")
     _, text = compared(
         [make_row(sass_hash="1", inputs_hash="1"), make_row("b", sass_hash="3")],
         [make_row(sass_hash="2", inputs_hash="2"), make_row("b", sass_hash="3")],
         card=card,
-        sources=[tmp_path / "added.cuh"],
+        added_file="added.cuh",
     )
     assert (
-        "What differs: card Test GPU → Other driver 580.1 → 590 source ../added.cuh new "
+        "What differs: card Test GPU → Other driver 580.1 → 590 source added.cuh new "
         "SASS changed in a inputs changed at (n=1) No regression"
     ) in text
 

@@ -6,7 +6,7 @@ import pytest
 from store.saving import make_job, save_run
 
 from gpubench import InputError
-from gpubench.store import snapshot
+from gpubench.store import sendable, snapshot
 
 
 def put(path, text="x"):
@@ -31,14 +31,6 @@ def test_outputs_caches_and_earlier_runs_are_left_behind(job):
     assert run.manifest["sources"]["lib/util.py"] == hashlib.sha256(b"x").hexdigest()
 
 
-def test_a_header_beside_the_folder_keeps_its_place(tmp_path, folder, job):
-    put(tmp_path / "common/x.cuh", "shared")
-    put(tmp_path / "common/unused.cuh")
-    run = save_run(folder, job, [], sources=[job.experiment.folders[0] / "../common/x.cuh"])
-    assert listing(folder / "source") == ["common/x.cuh", "demo/experiment.yaml", "demo/kernels.cu"]
-    assert (folder / run.manifest["source_folder"] / "../common/x.cuh").read_text() == "shared"
-
-
 def test_data_files_of_the_same_name_are_both_kept(tmp_path, folder):
     files = {name: put(tmp_path / name, name) for name in ("a/m.mtx", "b/m.mtx")}
     run = save_run(folder, make_job(tmp_path / "demo", files=files), [])
@@ -50,27 +42,23 @@ def test_data_files_of_the_same_name_are_both_kept(tmp_path, folder):
     assert snapshot.edited(folder, run.manifest) == []
     kept["b/m.mtx"].write_text("other")
     (folder / "source/kernels.cu").unlink()
-    assert snapshot.edited(folder, run.manifest) == ["source/kernels.cu", "data/1/m.mtx"]
+    assert snapshot.edited(folder, run.manifest) == ["data/1/m.mtx", "source/kernels.cu"]
 
 
 def test_a_large_bystander_is_left_out_and_named(folder, job):
-    os.truncate(put(job.experiment.folders[0] / "trace.bin"), snapshot.MAX_BYSTANDER_BYTES + 1)
+    os.truncate(put(job.experiment.folders[0] / "trace.bin"), sendable.MAX_UNUSED_FILE_BYTES + 1)
     assert save_run(folder, job, []).manifest["left_out"] == ["trace.bin"]
     assert "trace.bin" not in listing(folder / "source")
 
 
 def test_a_folder_past_the_limit_is_refused_before_anything_is_copied(folder, job):
-    for number in range(snapshot.MAX_SOURCE_BYTES // snapshot.MAX_BYSTANDER_BYTES + 1):
-        os.truncate(put(job.experiment.folders[0] / f"{number}.bin"), snapshot.MAX_BYSTANDER_BYTES)
+    for number in range(sendable.MAX_SOURCE_BYTES // sendable.MAX_UNUSED_FILE_BYTES + 1):
+        os.truncate(
+            put(job.experiment.folders[0] / f"{number}.bin"), sendable.MAX_UNUSED_FILE_BYTES
+        )
     with pytest.raises(InputError, match="256 MiB"):
         save_run(folder, job, [])
-    assert listing(folder) == []
-
-
-def test_a_data_file_past_the_limit_is_refused(tmp_path, folder):
-    os.truncate(put(tmp_path / "m.mtx"), snapshot.MAX_DATA_FILE_BYTES + 1)
-    with pytest.raises(InputError, match="16 GiB"):
-        save_run(folder, make_job(tmp_path / "demo", files={"m.mtx": tmp_path / "m.mtx"}), [])
+    assert not folder.exists()
 
 
 def test_the_commit_is_recorded_only_where_git_tracks_the_experiment(tmp_path, job):

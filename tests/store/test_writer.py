@@ -11,21 +11,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from store.interrupting import csv_rows
-from store.saving import CARD, make_job, make_row, save_run, timed_row
+from store.saving import CARD, make_job, make_row, save_run, timed_row, writing
 
 from gpubench import InputError, load
 from gpubench.compile import nvrtc
 from gpubench.model import Status
 from gpubench.store import lines
 from gpubench.store.columns import RESULTS, SAMPLES
-from gpubench.store.writer import RunWriter
 
 KEYS = [str(n) for n in range(40)]
 
 
 def writer_for(folder, job, card=CARD, planned=KEYS, resume=False):
-    (home,) = job.experiment.folders
-    return RunWriter(folder, job, card, {home: {home / "kernels.cu"}}, planned, resume)
+    return writing(folder, job, card, planned, resume)
 
 
 @contextmanager
@@ -242,12 +240,11 @@ def test_resuming_refuses_another_card_or_plan(folder, job, change, reason):
         writer_for(folder, job, resume=True, **change).__enter__()
 
 
-def test_resuming_refuses_another_compiler_or_changed_sources(folder, job, monkeypatch):
+def test_resuming_refuses_another_compiler(folder, job, monkeypatch):
     with writer_for(folder, job):
         pass
     monkeypatch.setattr(nvrtc, "version", lambda: "99.0")
-    (job.experiment.folders[0] / "kernels.cu").write_text("// edited")
-    with pytest.raises(InputError, match=r"is now 99.0\n  .*kernels.cu has changed"):
+    with pytest.raises(InputError, match=r"is now 99\.0"):
         writer_for(folder, job, resume=True).__enter__()
 
 
