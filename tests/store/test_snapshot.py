@@ -1,8 +1,8 @@
 import hashlib
 import os
-import subprocess
 
 import pytest
+from store.projects import commit, git
 from store.saving import make_job, save_run
 
 from gpubench import InputError
@@ -62,13 +62,9 @@ def test_a_folder_past_the_limit_is_refused_before_anything_is_copied(folder, jo
 
 
 def test_the_commit_is_recorded_only_where_git_tracks_the_experiment(tmp_path, job):
-    def git(*arguments):
-        command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *arguments]
-        return subprocess.check_output(command, cwd=tmp_path, text=True).strip()
-
-    git("init", "-q")
-    git("commit", "--allow-empty", "-m", "Start")
+    git(tmp_path, "init", "-q")
+    git(tmp_path, "commit", "--allow-empty", "-m", "Start")
     assert save_run(tmp_path / "untracked", job, []).manifest["git_commit"] is None
-    git("add", "demo")
-    git("commit", "-m", "Add")
-    assert save_run(tmp_path / "tracked", job, []).manifest["git_commit"] == git("rev-parse", "@")
+    commit(tmp_path, {})
+    saved = save_run(tmp_path / "tracked", job, []).manifest["git_commit"]
+    assert saved == git(tmp_path, "rev-parse", "@")
