@@ -16,7 +16,8 @@ from pathlib import Path
 from statistics import median
 
 import gpubench
-from gpubench.regression.judge import DRIFT_MARGIN, Change, judge
+from gpubench.ranking.speedup import DRIFT_MARGIN
+from gpubench.regression.judge import Change, judge
 from gpubench.regression.pairs import pair_rows
 from gpubench.report.results import grouped
 

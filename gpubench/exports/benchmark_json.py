@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 from gpubench.exports.entries import ExportRow, SavedRun
-from gpubench.report.results import is_sustained
+from gpubench.ranking.speedup import is_sustained
 from gpubench.report.words import dotted, printable
 
 # The action puts a name between backticks in a Markdown table, and escapes nothing.

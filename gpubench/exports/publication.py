@@ -5,9 +5,9 @@ from collections.abc import Callable
 from gpubench.exports.entries import ExportRow, SavedRun
 from gpubench.exports.text_table import TextColumn, TextTable, one_line
 from gpubench.model import Status
+from gpubench.ranking.speedup import is_sustained
 from gpubench.report.notices import cautions, cpu_faults, failures
 from gpubench.report.rates import RateUnit
-from gpubench.report.results import is_sustained
 from gpubench.report.words import count, listing, number, shorten
 from gpubench.store.columns import column
 
@@ -46,7 +46,7 @@ def notes(saved: SavedRun) -> list[str]:
         notice for job in saved.jobs for notice in (*failures(job.rows), *cpu_faults(job.manifest))
     ]
     for job in saved.jobs:
-        shown = [row for problem in job.problems for row in job.one_each(problem)]
+        shown = [row for problem in job.problems for row in job.row_for_each_variant(problem)]
         about_rows = cautions(shown, job.manifest)
         notices += [notice for notice in about_rows if notice.kind != "note" and notice.who]
     for notice in notices:
@@ -73,7 +73,7 @@ def best_rows(saved: SavedRun, experiment_heading: str = "") -> TextTable:
         ExportRow(job, row)
         for job in saved.jobs
         for problem in job.problems
-        for row in job.one_each(problem)
+        for row in job.row_for_each_variant(problem)
     ]
 
     def text(name: str) -> TextColumn:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from gpubench.config.paths import new_folder
 from gpubench.errors import InputError
+from gpubench.ranking.speedup import DRIFT_MARGIN
 from gpubench.regression.comparison import Comparison
-from gpubench.regression.judge import DRIFT_MARGIN
 from gpubench.regression.plot import draw
 from gpubench.regression.terminal import MOST_TABLE_ROWS, show_comparison
 from gpubench.report.plots.style import render

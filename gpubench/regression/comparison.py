@@ -7,7 +7,8 @@ from functools import cached_property
 from math import log
 from typing import NamedTuple
 
-from gpubench.regression.judge import DRIFT_MARGIN, MEASURED, Change, Fate, judge
+from gpubench.ranking.speedup import DRIFT_MARGIN
+from gpubench.regression.judge import MEASURED, Change, Fate, judge
 from gpubench.regression.pairs import Pair, job_manifests, names, pair_rows
 from gpubench.report.words import count
 from gpubench.store.run import Run

@@ -9,16 +9,13 @@ import numpy as np
 from pandas import DataFrame
 
 from gpubench.model import FAILURES, Row, Status
+from gpubench.ranking.speedup import is_sustained
 from gpubench.regression.pairs import JobRow, Pair
-from gpubench.report import several
 from gpubench.report.notices import faulty_on_cpu
-from gpubench.report.results import is_sustained
 from gpubench.store.columns import ROW_KEY
 from gpubench.store.run import Run
 from gpubench.store.tables import JOB
 from gpubench.timing.statistics import verdict, welch
-
-DRIFT_MARGIN = several.DRIFT_MARGIN
 
 
 class Fate(StrEnum):

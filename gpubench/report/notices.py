@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from gpubench.model import FAILURES, Row, Status
-from gpubench.report.results import grouped, point
+from gpubench.report.results import grouped, problem_and_knobs
 from gpubench.report.words import count, listing, shorten
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def tally(results: DataFrame) -> str:
 
 
 def _who(rows: list[Row]) -> str:
-    names, first = listing(row["variant"] for row in rows), point(rows[0])
-    if len({point(row) for row in rows}) == 1:
+    names, first = listing(row["variant"] for row in rows), problem_and_knobs(rows[0])
+    if len({problem_and_knobs(row) for row in rows}) == 1:
         return f"{names} at {first}" if first else names
     return f"{names} in {count(len(rows), 'row')}, first at {first}"

@@ -8,18 +8,17 @@ from functools import cached_property
 
 from gpubench.errors import InputError
 from gpubench.model import Row
+from gpubench.ranking.speedup import across_runs
+from gpubench.report.explain.across_runs import fastest_run
 from gpubench.report.notices import Notice
-from gpubench.report.results import Ratio, clock, grouped
+from gpubench.report.ratios import Ratio
+from gpubench.report.results import grouped
 from gpubench.report.summary import Summary
 from gpubench.report.words import count, dotted, listing
 from gpubench.store import tables
 from gpubench.store.run import Run, load_jobs
-from gpubench.timing.statistics import Interval, unpaired, verdict
 
 RUN = "run"
-# Two processes place their buffers differently, so the same kernel differs between them by more
-# than either's samples show. benchmarks/compare_drift.py measures by how much.
-DRIFT_MARGIN = 0.03
 
 Fact = Callable[[Run], object]
 # A name has each of these in which the runs differ,
@@ -112,13 +111,24 @@ class SideBySide:
         return dotted(f"{count(len(self.runs), 'run')} side by side", cards)
 
     @cached_property
+    def answer(self) -> list[str]:
+        """Lines that say which run is fastest, and by how much, for each experiment."""
+        all_results = {name: summary.results for name, summary in self.summaries.items()}
+        experiments = grouped(all_results, lambda name: all_results[name].manifest["experiment"])
+        lines = []
+        for experiment, names in experiments.items():
+            found = fastest_run({name: all_results[name] for name in names})
+            lines += [f"[{experiment}] {line}" for line in found] if len(experiments) > 1 else found
+        return lines
+
+    @cached_property
     def groups(self) -> list[list[Row]]:
         """For each variant at each problem, its best row in each run."""
         rows = (
             {**row, RUN: name}
             for name, summary in self.summaries.items()
             for problem in summary.results.problems
-            for row in summary.results.one_each(problem)
+            for row in summary.results.row_for_each_variant(problem)
         )
         same = grouped(rows, lambda row: (row["experiment"], row["problem"], row["variant"]))
         return list(same.values())
@@ -136,11 +146,7 @@ class SideBySide:
         return sorted(found, key=lambda notice: not notice.failed)
 
 
-def across_runs(row: Row, other: Row) -> Ratio | None:
+def ratio_across_runs(row: Row, other: Row) -> Ratio | None:
     """How much faster `row` is than a row of another run, if both were timed alike."""
-    times = [[each[f"time{end}_us"] for end in ("", "_low", "_high")] for each in (other, row)]
-    alike = (clock(row), row["timing"]) == (clock(other), other["timing"])
-    if row is other or not (alike and all(map(all, times))):
-        return None
-    ratio = unpaired(Interval(*times[0]), Interval(*times[1]))
-    return Ratio(ratio.value, ratio.low, ratio.high, verdict(ratio, DRIFT_MARGIN))
+    speedup = across_runs(row, other)
+    return Ratio.of(speedup).with_condition(row, other) if speedup else None

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gpubench.model import NOT_CHECKED
+from gpubench.ranking.standings import Ranking, rankings
 from gpubench.report.explain.answer import standard_answer
+from gpubench.report.explain.overall import overall_answers
 from gpubench.report.explain.search import search_lines
 from gpubench.report.notices import Notice, cautions, cpu_faults, failures, faulty_on_cpu, gist
 from gpubench.report.results import Results, grouped
@@ -98,6 +100,17 @@ def sweep_jobs(sweep: Run) -> list[JobSummary]:
         )
         for entry in entries
     ]
+
+
+def sweep_rankings(jobs: list[JobSummary]) -> list[Ranking]:
+    all_results = [job.summary.results for job in jobs if job.summary]
+    return rankings((results.rows, results.manifest) for results in all_results)
+
+
+def sweep_answer(jobs: list[JobSummary]) -> list[str]:
+    """A line for each set of jobs that are ranked together, such as the seeds of one experiment."""
+    found = sweep_rankings(jobs)
+    return overall_answers(found) if any(len(ranking.jobs) > 1 for ranking in found) else []
 
 
 def sweep_notices(jobs: list[JobSummary]) -> list[Notice]:

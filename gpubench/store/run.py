@@ -11,6 +11,7 @@ from pyarrow import ArrowException
 
 from gpubench.errors import InputError
 from gpubench.model import FAILURES
+from gpubench.ranking import standings
 from gpubench.store import journal, lines, manifest, tables
 from gpubench.store.folder import COMPILED, JOURNAL, MANIFEST, inside
 
@@ -27,10 +28,31 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run of {len(self.results)} rows in {self.folder}>"
 
+    @property
+    def summary(self) -> pd.DataFrame:
+        """Each variant against the baseline: best against best, over all problems and seeds."""
+        found = rankings_of(self)
+        names = [*standings.varied_conditions(found), *standings.SUMMARY_COLUMNS]
+        frame = pd.DataFrame(standings.summary_rows(found), columns=names)
+        return frame.astype(standings.SUMMARY_COLUMNS)
+
     def sass(self, row: Any) -> str:
         """The machine code of a row of `results`, or "" if none was saved."""
         paths = _compiled(self, row, "code", ".sass")
         return "\n".join(path.read_text(encoding="utf-8") for path in paths if path.is_file())
+
+
+def rankings_of(run: Run) -> list[standings.Ranking]:
+    """The rankings of a run, or of all of a sweep's jobs."""
+    if run.manifest["kind"] != "sweep":
+        return standings.rankings([(tables.records(run.results), run.manifest)])
+    folders = job_folders(run.folder, run.manifest["jobs"])
+    jobs = []
+    for number, rows in run.results.groupby(tables.JOB):
+        if number not in folders:
+            raise InputError(f"{run.folder} lacks the folder of job {number}. Copy all of it.")
+        jobs.append((tables.records(rows), manifest.read(folders[number])))
+    return standings.rankings(jobs)
 
 
 def source_lines(run: Run, row: Any) -> list[lines.Line]:

@@ -108,6 +108,8 @@ def results_of(rows):
         [blank | each for p in problems for each in _ranked(p, names[0])], dtype=object
     )
     manifest = {
+        "kind": "run",
+        "experiment": "made_up",
         "variants": names,
         "device": asdict(GPU if any("time_us" in each for each in rows) else HOST),
         "copy_gb_per_s": COPY_GB_PER_S,

@@ -1,3 +1,6 @@
+import re
+
+import pytest
 from report.made_up import results_of, row, transpose_rows
 
 from gpubench.report.explain.answer import standard_answer
@@ -9,8 +12,10 @@ def answer(rows):
 
 def test_a_clear_winner_is_given_with_its_interval_its_ceiling_and_its_knobs():
     assert answer(transpose_rows()) == (
+        "padded is fastest overall: 5.93× naive (5.92 to 5.94) in the geometric mean of 3 "
+        "problems, and 4.25× at its worst, n=1000. padded wins at all 3 problems.\n"
         "padded is fastest at n=8192: 7.16× naive (7.13 to 7.19), at 90% of this card's copy "
-        "bandwidth, with rows=8. It wins at all 3 problems."
+        "bandwidth, with rows=8."
     )
 
 
@@ -64,8 +69,12 @@ def test_winners_that_differ_between_problems_are_all_named():
     rows = [
         row(v, t, {"n": n}) for n, pair in times.items() for v, t in zip("ab", pair, strict=True)
     ]
-    assert answer(rows).endswith(
-        "It depends on the problem: a wins at n=1; b wins at n=3; no variant wins alone at n=2."
+    assert (
+        answer(rows)
+        .splitlines()[0]
+        .endswith(
+            "It depends on the problem: a wins at n=1; b wins at n=3; no variant wins alone at n=2."
+        )
     )
 
 
@@ -77,8 +86,26 @@ def test_a_winner_that_is_wrong_at_another_size_is_not_left_looking_good():
 def test_a_kernel_that_is_right_only_when_small_does_not_choose_the_answers_size():
     rows = [row(v, t * n, {"n": n}) for n in (1, 9) for v, t in (("a", 4), ("b", 2))]
     text = answer([*rows, row("c", 1, {"n": 1}), row("c", None, {"n": 9}, status="wrong")])
-    assert text.startswith("b is fastest at n=9")
-    assert text.endswith("c wins at n=1; b wins at n=9. But see the failure of c at n=9 (wrong).")
+    overall, headline = text.splitlines()
+    assert overall.startswith("b is fastest overall, of those ranked: 2.00× a")
+    assert "Not ranked: c failed at n=9." in overall
+    assert headline.startswith("b is fastest at n=9")
+
+
+def test_a_lone_rival_that_failed_somewhere_has_that_said_before_its_figure():
+    rows = [row("a", 2, {"n": n}) for n in (1, 2, 3)] + [row("b", 1, {"n": n}) for n in (1, 2)]
+    text = answer([*rows, row("b", None, {"n": 3}, status="crashed")])
+    assert text.startswith("b failed at n=3, so it is not ranked: it has 2.00× the speed of a")
+
+
+@pytest.mark.parametrize("sizes", [[1], [1, 2]])
+@pytest.mark.parametrize("order", [("a", "quick"), ("quick", "a")])
+def test_a_narrow_winner_is_never_named_without_its_condition(sizes, order):
+    columns = {"a": {"time_us": 2}, "quick": {"time_us": 1, "findings": "layout narrow"}}
+    rows = [row(name, problem={"n": n}, **columns[name]) for n in sizes for name in order]
+    sentences = [text for text in re.split(r"\.\s", answer(rows)) if "quick" in text]
+    assert sentences
+    assert all("right on the given inputs only" in text for text in sentences)
 
 
 def test_a_cpu_run_says_that_nothing_was_timed():

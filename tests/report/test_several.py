@@ -31,10 +31,29 @@ def test_the_command_sets_runs_side_by_side_and_leaves_them_as_they_were(
     printed = capsys.readouterr().out
     assert "b Two 2.00 µs 2.00× faster (1.99 to 2.01)" in " ".join(printed.split())
     page = (tmp_path / printed.splitlines()[-1]).read_text()
-    for words in ("against One", "Failed: Two · c at n=2 (wrong).", "2 runs side by side"):
+    for words in ("against One", "Failed: Two · c at n=2 (wrong).", "Two is 2.00× faster"):
         assert words in printed and words in page
     assert "One: 1,500 GB/s, read plus written\nTwo: 3,000 GB/s" in page
     assert not any((run.folder / "report.html").exists() for run in runs)
+
+
+def test_the_answer_says_which_card_is_faster_and_by_how_much(runs):
+    assert SideBySide.of(runs).answer == [
+        "Two is 2.00× faster than One (2.00 to 2.00) in the geometric mean of 2 problems, each "
+        "with its fastest variant. Variant by variant, its speed is from 2.00× for a to 2.00× "
+        "for b."
+    ]
+
+
+def test_each_card_is_taken_at_its_own_fastest_variant(tmp_path):
+    times = {"One": (2, 4), "Two": (8, 1), "Three": (1.01, 9)}
+    cards = [
+        saved(tmp_path / name, [row("a", a), row("b", b)], card=replace(GPU, name=name))
+        for name, (a, b) in times.items()
+    ]
+    same, faster = SideBySide.of(cards).answer
+    assert same.startswith("Two and Three are the same within 3% (speed 1.007 to 1.013)")
+    assert faster.startswith("Two is 2.00× faster than One (1.99 to 2.01)")
 
 
 def test_its_plots_have_a_bar_and_a_panel_for_each_run_under_its_own_ceiling(runs):

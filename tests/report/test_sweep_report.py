@@ -65,6 +65,25 @@ def test_where_jobs_have_different_baselines_each_ratio_names_its_own(sweep, no_
     assert all(f"2.00× faster <small>against {name} ·" in page for name in ("p1", "q1"))
 
 
+def test_a_sweeps_seeds_are_pooled_in_its_summary_and_its_answer(sweep, capsys):
+    def job(seed, time_us):
+        return [row("a", 4, seed=seed), row("b", time_us, seed=seed)]
+
+    run = sweep({"seed=0": job(0, 1.9), "seed=1": job(1, 2), "seed=2": job(2, 2.1)})
+    pooled = run.summary.set_index("variant").loc["b"]
+    assert pooled.speedup == pytest.approx(4 / (1.9 * 2 * 2.1) ** (1 / 3))
+    # The seeds disagree by far more than each one's interval.
+    assert pooled.speedup_low < 4 / 2.1 < 4 / 1.9 < pooled.speedup_high
+    assert (pooled.won, pooled.compared) == (1, 1)
+    show(run)
+    assert "\nb is fastest: 2.00× a (1.77 to 2.27).\n" in capsys.readouterr().out
+
+
+def test_a_sweep_over_problems_has_one_mean(sweep):
+    run = sweep({f"params.n={n}": [row("a", n, {"n": n}), row("b", 1, {"n": n})] for n in (2, 8)})
+    assert run.summary.speedup.tolist() == pytest.approx([1, 4])
+
+
 def test_jobs_with_one_answer_share_it_in_the_terminal(sweep, capsys):
     show(sweep({f"seed={seed}": [row("a")] for seed in range(3)}))
     assert "jobs 0, 1 and 2\n  Nothing was timed" in capsys.readouterr().out

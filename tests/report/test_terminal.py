@@ -54,7 +54,7 @@ def test_thousands_of_rows_stay_short_and_say_what_is_left_out(shown):
         for k in range(5)
     ]
     text = shown(rows)
-    assert len(text.splitlines()) < 60
+    assert len(text.splitlines()) < 64
     assert "each variant's fastest knobs, 8 of 100 problems" in text
     assert "all 2,000 rows" in text
     assert text.count("The clock fell") == 1

@@ -9,9 +9,10 @@ import pytest
 from store.saving import CARD, make_row, samples_of, save_run, sweep_job, timed_row
 
 from gpubench import InputError, Run
+from gpubench.ranking.speedup import DRIFT_MARGIN
 from gpubench.regression.compare import compare
 from gpubench.regression.differences import differences
-from gpubench.regression.judge import DRIFT_MARGIN, judge
+from gpubench.regression.judge import judge
 from gpubench.regression.pairs import names, pair_rows
 from gpubench.store import tables
 from gpubench.store.journal import Entry

@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gpubench.model import FAILURES, Row, Status
+from gpubench.ranking.speedup import is_sustained, timer_and_load
 from gpubench.report.explain.load import load_lines
+from gpubench.report.explain.overall import overall_answers, who_leads
 from gpubench.report.notices import failures
 from gpubench.report.rates import RateUnit
-from gpubench.report.results import Results, clock, grouped, is_sustained
+from gpubench.report.ratios import qualified_name
+from gpubench.report.results import Results, grouped
 from gpubench.report.words import count, duration, listing, percent, places
 
 
@@ -16,81 +19,85 @@ from gpubench.report.words import count, duration, listing, percent, places
 class Contest:
     """The variants' best rows at one problem."""
 
-    # Those timed by the baseline's clock, fastest first.
+    # Those that were timed alike, fastest first.
     ranked: list[Row]
     # The fastest, and those that it does not clearly beat.
     leaders: list[Row]
+    # Those that have another timer or load.
     unranked: list[Row]
 
     @property
     def winner(self) -> str | None:
-        return self.leaders[0]["variant"] if len(self.leaders) == 1 < len(self.ranked) else None
+        """The name of the variant that clearly beats all others, if there is one."""
+        return (
+            qualified_name(self.leaders[0]) if len(self.leaders) == 1 < len(self.ranked) else None
+        )
 
 
 def standard_answer(results: Results) -> str:
+    """Its first line stands alone, and each further line is one more finding."""
     if not results.best:
         return _untimed(results)
     contests = {problem: _contest(results, rows) for problem, rows in results.best.items()}
-    contest = contests[results.headline]
+    headline = contests[results.headline]
     where = f" at {results.headline}" if len(results.problems) > 1 else ""
-    sentences = [
-        _lead(results, contest, where),
-        _own_tolerances(contest),
-        _elsewhere(contests, contest, len(results.problems)),
-        _faulty_leaders(results, contests.values()),
+    lead = _lead(results, headline, where)
+    tolerances = _own_tolerances(contests.values())
+    winners = _winners(contests, headline, len(results.problems))
+    cautions = [
+        _failures_of_leaders(results, contests.values()),
         _missing_baseline(results, where),
-        _other_clocks(contest),
+        _not_timed_alike(headline),
     ]
-    lines = [" ".join(filter(None, sentences)), *load_lines(results), _bounds(contest, where)]
-    return "\n".join(filter(None, lines))
+    if len(results.best) > 1 and (overall := overall_answers(results.rankings)):
+        lines = [_joined(*overall, tolerances, winners), _joined(lead, *cautions)]
+    else:
+        lines = [_joined(lead, tolerances, winners, *cautions)]
+    return "\n".join(filter(None, [*lines, *load_lines(results), _bounds(headline, where)]))
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
 
 
 def _contest(results: Results, rows: list[Row]) -> Contest:
-    clocks = grouped(rows, clock)
-    # A baseline alone on its clock has no peer, so then the largest field is ranked.
-    field = max(
-        clocks.values(),
-        key=lambda group: (
-            is_sustained(group[0]),
-            len(group) > 1 and any(row["variant"] == results.baseline for row in group),
-            len(group),
-        ),
-    )
-    first, *rest = ranked = sorted(field, key=lambda row: row["time_us"])
+    def preference(group: list[Row]) -> tuple[bool, bool, int]:
+        # A baseline alone on its timer has no rival, so then the largest group is ranked.
+        has_baseline = len(group) > 1 and any(row["variant"] == results.baseline for row in group)
+        return is_sustained(group[0]), has_baseline, len(group)
+
+    alike = max(grouped(rows, timer_and_load).values(), key=preference)
+    first, *rest = ranked = sorted(alike, key=lambda row: row["time_us"])
     level = [row for row in rest if not results.differ(first, row)]
-    return Contest(ranked, [first, *level], [row for row in rows if clock(row) != clock(first)])
+    unranked = [row for row in rows if timer_and_load(row) != timer_and_load(first)]
+    return Contest(ranked, [first, *level], unranked)
 
 
 def _lead(results: Results, contest: Contest, where: str) -> str:
     first, *level = contest.leaders
     figures = _figures(results, contest)
-    if len(contest.ranked) == 1:
-        return f"{first['variant']} takes {figures}{_tuning(results, first)}{where and ','}{where}."
     if not level:
-        return f"{first['variant']} is fastest{where}: {figures}{_tuning(results, first)}."
-    names = listing(row["variant"] for row in contest.leaders)
-    same = all(results.verdict(first, row) == "same" for row in level)
-    margin = f"{100 * results.manifest['settings']['margin']:g}%"
-    if len(contest.leaders) < len(contest.ranked):
-        gap = f"the same within {margin}" if same else "in an unclear order"
-        return f"{names} are fastest{where}, {gap}: {figures}."
-    if same:
-        return f"{names} take the same time{where}, within {margin}: {figures}."
-    return f"It is unclear which of {names} is fastest{where}: {figures}."
+        figures += _knobs(results, first)
+    if len(contest.ranked) == 1:
+        return f"{qualified_name(first)} takes {figures}{where and ','}{where}."
+    names = [qualified_name(row) for row in contest.leaders]
+    all_same = all(results.verdict(first, row) == "same" for row in level)
+    return f"{who_leads(names, len(contest.ranked), all_same, results.margin, where)}: {figures}."
 
 
 def _figures(results: Results, contest: Contest) -> str:
+    """The fastest row's speed-up if it beats the baseline, or else its time. Then its rate."""
     first = contest.ranked[0]
     text = duration(first["time_us"])
-    for row in contest.ranked[len(contest.leaders) :]:
-        ratio = results.versus(first, row)
-        if row["variant"] == results.baseline and ratio and ratio.verdict == "faster":
-            text = f"{ratio.times} {results.baseline} ({ratio.interval})"
+    baseline = results.best_of(first["problem"], results.baseline)
+    ratio = results.versus(first, baseline) if baseline else None
+    if ratio and ratio.verdict == "faster":
+        text = f"{ratio.times} {results.baseline} ({ratio.interval})"
     return text + _rate(first)
 
 
 def _rate(row: Row) -> str:
-    """Against the ceiling that bounds the row."""
+    """The row's throughput, and its share of the ceiling that limits it."""
     parts = [RateUnit.of([row]).text(row["gops_per_s"])] if row["gops_per_s"] else []
     if row["peak_share"] and not (row["bound"] == "memory" and row["copy_share"]):
         parts.append(f"{percent(row['peak_share'])} of this card's {row['arithmetic']} peak")
@@ -101,40 +108,45 @@ def _rate(row: Row) -> str:
 
 def _bounds(contest: Contest, where: str) -> str:
     limits = grouped((row for row in contest.ranked if row["bound"]), lambda row: row["bound"])
-    parts = [f"{name} for {listing(r['variant'] for r in rows)}" for name, rows in limits.items()]
+    parts = [
+        f"{limit} for {listing(row['variant'] for row in rows)}" for limit, rows in limits.items()
+    ]
     return f"The nearest limit{where} is {'; '.join(parts)}." if parts else ""
 
 
-def _tuning(results: Results, row: Row) -> str:
-    tried = [each for each in results.problems[row["problem"]] if each["variant"] == row["variant"]]
-    return f", with {row['knobs']}" if len(tried) > 1 else ""
+def _knobs(results: Results, best: Row) -> str:
+    """Names the best row's knobs, if others were tried."""
+    tried = sum(row["variant"] == best["variant"] for row in results.problems[best["problem"]])
+    return f", with {best['knobs']}" if tried > 1 else ""
 
 
-def _own_tolerances(contest: Contest) -> str:
-    own = [f"{row['variant']} ({row['tolerance']})" for row in contest.leaders if row["tolerance"]]
+def _own_tolerances(contests: Iterable[Contest]) -> str:
+    leaders = (row for contest in contests for row in contest.leaders)
+    own = [f"{row['variant']} ({row['tolerance']})" for row in leaders if row["tolerance"]]
     return f"Checked with a tolerance of its own: {listing(own)}." if own else ""
 
 
-def _faulty_leaders(results: Results, contests: Iterable[Contest]) -> str:
+def _failures_of_leaders(results: Results, contests: Iterable[Contest]) -> str:
     """Nobody should adopt a winner without hearing that it is wrong at another size."""
     leaders = {row["variant"] for contest in contests for row in contest.leaders}
     found = failures(row for row in results.rows if row["variant"] in leaders)
     return f"But see the failure of {found[0].who} ({found[0].kind})." if found else ""
 
 
-def _elsewhere(contests: dict[str, Contest], headline: Contest, total: int) -> str:
-    fought = {problem: each for problem, each in contests.items() if len(each.ranked) > 1}
-    if all(each is headline for each in fought.values()):
+def _winners(contests: dict[str, Contest], headline: Contest, total: int) -> str:
+    """Says who wins at which of the run's `total` problems."""
+    contested = {name: contest for name, contest in contests.items() if len(contest.ranked) > 1}
+    if all(contest is headline for contest in contested.values()):
         return ""
-    everywhere = "both problems" if len(fought) == 2 else f"all {len(fought):,} problems"
-    if len(fought) < total:
-        everywhere = f"the {count(len(fought), 'problem')} where variants could be compared"
-    wins = grouped(fought, lambda problem: fought[problem].winner)
-    if list(wins) == [headline.winner]:
-        if headline.winner:
-            return f"It wins at {everywhere}."
-        return "No variant wins alone at any problem."
+    wins = grouped(contested, lambda problem: contested[problem].winner)
     ties = wins.pop(None, [])
+    if not wins:
+        return "No variant wins alone at any problem."
+    if len(wins) == 1 and not ties:
+        everywhere = "both problems" if total == 2 else f"all {total:,} problems"
+        if len(contested) < total:
+            everywhere = f"the {count(len(contested), 'problem')} where variants could be compared"
+        return f"{next(iter(wins))} wins at {everywhere}."
     parts = [
         f"{name} wins at {places(problems)}"
         for name, problems in sorted(wins.items(), key=lambda item: -len(item[1]))
@@ -154,18 +166,17 @@ def _missing_baseline(results: Results, where: str) -> str:
     return f"The baseline, {results.baseline}, has no time{where} ({why})."
 
 
-def _other_clocks(contest: Contest) -> str:
+def _not_timed_alike(contest: Contest) -> str:
     timer = contest.ranked[0]["timer"]
     groups = grouped(
         contest.unranked,
         lambda row: "only in bursts" if row["timer"] == timer else "by another clock",
     )
-    return " ".join(
-        f"Timed {how}, and so not ranked: "
-        + listing(f"{row['variant']} {duration(row['time_us'])}" for row in rows)
-        + "."
-        for how, rows in groups.items()
-    )
+    sentences = []
+    for how, rows in groups.items():
+        times = listing(f"{qualified_name(row)} {duration(row['time_us'])}" for row in rows)
+        sentences.append(f"Timed {how}, and so not ranked: {times}.")
+    return " ".join(sentences)
 
 
 def _untimed(results: Results) -> str:
@@ -183,6 +194,9 @@ def _untimed(results: Results) -> str:
     ]
     if not tally:
         return "Nothing was timed: the run has no rows."
-    ready = results.on_host and statuses["failed"] < len(results.rows)
-    remedy = " Run it on a GPU to learn which variant is fastest." if ready else ""
-    return f"Nothing was timed: {listing(tally)}.{remedy}"
+    advice = ""
+    if failed := listing(row["variant"] for row in results.rows if row["status"] in FAILURES):
+        advice = f" Mend {failed} first."
+    elif results.on_host:
+        advice = " Run it on a GPU to learn which variant is fastest."
+    return f"Nothing was timed: {listing(tally)}.{advice}"

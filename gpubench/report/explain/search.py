@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from gpubench.model import Row, label
-from gpubench.report.results import Results, burst_us, clock, is_sustained, unlike
+from gpubench.ranking.speedup import is_sustained, timed_alike
+from gpubench.report.results import Results, burst_us, differing_params
 from gpubench.report.words import count, duration, listing, number, percent
 
 _MOST_VARIANTS = 3
@@ -51,10 +52,10 @@ def _is_behind(results: Results, row: Row, winner: Row) -> bool:
 
 
 def _ties(results: Results, winner: Row, others: list[Row]) -> Iterator[str]:
-    alike = (row for row in others if row["finalist"] and clock(row) == clock(winner))
+    alike = (row for row in others if row["finalist"] and timed_alike(row, winner))
     finalists = sorted(alike, key=lambda row: row["time_us"])
     if ties := [row for row in finalists if not _is_behind(results, row, winner)]:
-        changes = listing(f"({label(unlike(row, winner))})" for row in ties)
+        changes = listing(f"({label(differing_params(row, winner))})" for row in ties)
         yield f"It ties with {count(len(ties), 'other finalist')}, changed to {changes}."
     elif finalists:
         yield "No other finalist ties with it."
@@ -66,7 +67,7 @@ def _knobs(results: Results, winner: Row, others: list[Row]) -> Iterator[str]:
     """A knob matters as much as the best row with another value of it is behind."""
     rivals: dict[str, Row] = {}
     for row in sorted(others, key=lambda row: row["time_us"], reverse=True):
-        rivals |= dict.fromkeys(unlike(row, winner), row)
+        rivals |= dict.fromkeys(differing_params(row, winner), row)
     costs = {
         knob: row["time_us"] / winner["time_us"]
         for knob, row in rivals.items()

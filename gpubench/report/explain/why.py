@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from gpubench.model import Row, Status, label
+from gpubench.ranking.speedup import is_sustained
 from gpubench.report.explain.causes import WAITS, causes
 from gpubench.report.explain.gap import COMPILED, Gap, Share, profiled
 from gpubench.report.explain.lines import Place, blamed, worded
-from gpubench.report.results import Ratio, Results, grouped, is_sustained, unlike
+from gpubench.report.ratios import Ratio
+from gpubench.report.results import Results, differing_params, grouped
 from gpubench.report.words import percent, places
 from gpubench.store.lines import Line
 from gpubench.store.run import source_lines
@@ -90,7 +92,7 @@ class Step:
 
 def steps(results: Results) -> list[Step]:
     """One for each variant that ran beside its parent, at the headline problem if it can be."""
-    found, sizes = [], results.parameters("problem")
+    found, sizes = [], results.problem_params
     by_variant = grouped(results.rows, lambda row: row["variant"])
     for variant in results.variants:
         pairs = [
@@ -123,7 +125,8 @@ def _step(results: Results, pairs: list[tuple[Row, Row]], sizes: list[str]) -> S
     ratio = results.versus(child, parent)
     # Each other problem, named by what sets it apart.
     others = {
-        label({k: v for k, v in unlike(row, child).items() if k in sizes}) or row["problem"]: each
+        label({k: v for k, v in differing_params(row, child).items() if k in sizes})
+        or row["problem"]: each
         for other, row in reversed(pairs)
         if row is not child and (each := results.versus(row, other))
     }
@@ -140,7 +143,7 @@ def _step(results: Results, pairs: list[tuple[Row, Row]], sizes: list[str]) -> S
 
 
 def _same_knobs(results: Results, parent: Row, child: Row) -> str:
-    twin = results.twin(
+    twin = results.at_same_knobs(
         child, parent, child["parent_knobs" if child["parent"] else "baseline_knobs"]
     )
     ratio = twin and results.versus(child, twin)

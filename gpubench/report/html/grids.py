@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpubench.model import Row
-from gpubench.report.explain.load import energy_claim, energy_ratio
+from gpubench.ranking.speedup import is_sustained
+from gpubench.report.explain.load import energy_claim, energy_saving
 from gpubench.report.plots.scales import title_of
 from gpubench.report.rates import RateUnit
-from gpubench.report.results import Ratio, Results, is_sustained, kernel_names, point
+from gpubench.report.ratios import Ratio
+from gpubench.report.results import Results, kernel_names, problem_and_knobs
 from gpubench.report.saved_analysis import Table
-from gpubench.report.several import RUN, SideBySide, across_runs
+from gpubench.report.several import RUN, SideBySide, ratio_across_runs
 from gpubench.report.words import brief, dotted, number, percent, setting, shorten, spread
 from gpubench.store.columns import PARAM_PREFIX, RESULTS
 
@@ -75,10 +77,10 @@ def of_jobs(jobs: dict[int, Results]) -> Grid:
     for job, row in pairs:
         results = jobs[job]
         baseline = results.best_of(row["problem"], results.baseline)
-        twin = baseline and results.twin(row, baseline, row["baseline_knobs"])
+        twin = baseline and results.at_same_knobs(row, baseline, row["baseline_knobs"])
         best.append((_ratio(row, baseline, results.versus), results.baseline_title))
         twins.append((_ratio(row, twin, results.versus), f"{results.baseline} at the same knobs"))
-        spent = energy_ratio(results, row, baseline) if baseline else None
+        spent = energy_saving(results, row, baseline) if baseline else None
         energy.append(
             (Cell(energy_claim(spent), 1 / spent.value if spent else None), results.baseline_title)
         )
@@ -93,7 +95,9 @@ def of_runs(runs: SideBySide) -> Grid:
     if len(groups) < len(runs.groups):
         note += f" {len(groups):,} of {len(runs.groups):,} are shown."
     speeds = [
-        (_ratio(row, group[0], across_runs), group[0][RUN]) for group in groups for row in group
+        (_ratio(row, group[0], ratio_across_runs), group[0][RUN])
+        for group in groups
+        for row in group
     ]
     return _grid([row for group in groups for row in group], _against("speed", speeds), [], note)
 
@@ -132,7 +136,7 @@ def _grid(rows: list[Row], speed: Column, further: list[Column], note: str) -> G
 
     def name(row: Row) -> Cell:
         job = "job" in varied and f"job {row['job']}"
-        return Cell(row["variant"], None, dotted(row.get(RUN), job, point(row)))
+        return Cell(row["variant"], None, dotted(row.get(RUN), job, problem_and_knobs(row)))
 
     timed, mixed = any(row["time_us"] for row in rows), any(map(is_sustained, rows))
     columns = [

@@ -22,6 +22,7 @@ from gpubench.report.several import SideBySide
 from gpubench.report.summary import (
     JobSummary,
     Summary,
+    sweep_answer,
     sweep_conditions,
     sweep_notices,
     sweep_title,
@@ -104,6 +105,7 @@ def of_sweep(run: Run, jobs: list[JobSummary], figures: Mapping[str, str]) -> st
         sweep_notices(jobs),
         title=sweep_title(run, jobs),
         conditions=sweep_conditions(jobs),
+        lead=sweep_answer(jobs),
         figures=_pictures(run.folder, figures),
         results=grids.of_jobs({job: summary.results for job, summary in saved.items()}),
         parts=parts,
@@ -119,6 +121,7 @@ def of_runs(runs: SideBySide, folder: Path, figures: Mapping[str, str]) -> str:
         runs.notices,
         title=runs.title,
         conditions=runs.conditions,
+        lead=runs.answer,
         figures=_pictures(folder, figures),
         results=grids.of_runs(runs),
         parts=[_part(name, it, len(runs.summaries)) for name, it in runs.summaries.items()],
@@ -129,7 +132,7 @@ def of_runs(runs: SideBySide, folder: Path, figures: Mapping[str, str]) -> str:
 
 
 def _render(notices: list[Notice], **values: Any) -> str:
-    absent = dict.fromkeys(("summary", "tables", "steps", "parts", "parts_title"), "")
+    absent = dict.fromkeys(("summary", "lead", "tables", "steps", "parts", "parts_title"), "")
     return words.printable(
         template().render(absent | values, notices=notices, alarm=alarm(notices))
     )

@@ -5,11 +5,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from gpubench.model import Row
+from gpubench.ranking.speedup import is_sustained
 from gpubench.report.plots import frame, scales
 from gpubench.report.plots.marks import NAME_WIDTH, REFERENCE_LINE, REFERENCE_WORDS
 from gpubench.report.plots.style import Look, house_style, keep_text
 from gpubench.report.rates import RateUnit, ceilings
-from gpubench.report.results import Results, grouped, is_sustained
+from gpubench.report.results import Results, grouped
 from gpubench.report.words import count, dotted, number, shorten
 
 

@@ -43,8 +43,8 @@ def standard_figures(results: Results) -> dict[str, Figure]:
     y = _measure(rows)
     headline = rows[rows["problem"] == results.headline]
     figures = {}
-    sizes = _varied(rows, results.parameters("problem"))
-    knobs = _varied(headline, results.parameters("knobs"))
+    sizes = _varied(rows, results.problem_params)
+    knobs = _varied(headline, results.knob_params)
     if headline["variant"].nunique() > 1 or not (sizes or knobs):
         figures["variants"] = plot(run, "variant", rows=headline, title=f"Time{of}" if of else None)
     if sizes:
@@ -70,7 +70,7 @@ def further_figures(results: Results) -> dict[str, Figure]:
         title = f"Energy for one launch{of}"
         figures["energy"] = plot(run, "variant", "energy_mj", rows=rows, title=title)
     if rows["tried_s"].nunique() > 1:
-        knobs = [PARAM_PREFIX + name for name in results.parameters("knobs")]
+        knobs = [PARAM_PREFIX + name for name in results.knob_params]
         leaders = _leaders(in_bursts(rows)).assign(**dict.fromkeys(knobs))
         load = " in bursts" if (rows["load"] == "sustained").any() else ""
         title, xlabel = f"The best time so far{load}{of}", "seconds of search"
@@ -103,7 +103,7 @@ def sweep_figures(sweep: Run, jobs: list[JobSummary]) -> dict[str, Figure]:
         own = {"variants": first.variants} | ({} if len(timed) else first.manifest)
         run = replace(sweep, results=rows, manifest=sweep.manifest | own)
         if rows[y].notna().any():
-            sizes = _varied(rows, first.parameters("problem"))
+            sizes = _varied(rows, first.problem_params)
             figures[name] = _across_jobs(run, y, sizes, f"{of} in {name}")
     return figures
 
@@ -123,7 +123,7 @@ def side_by_side_figures(runs: SideBySide) -> dict[str, Figure]:
         at = rows[rows["problem"] == (first.headline if first.headline in shared else shared[-1])]
         title = f"{_NOUNS[y]}{of} in each run"
         figures[experiment] = plot(run, "variant", y, rows=at, by=RUN, title=title)
-        if sizes := _varied(rows, first.parameters("problem")):
+        if sizes := _varied(rows, first.problem_params):
             # The other parameters stay as they are in the first plot.
             held = rows.merge(at[sizes[1:]].head(1)) if sizes[1:] else rows
             figures[f"{experiment}_problems"] = _across(run, held, sizes[0], y, [RUN], of)

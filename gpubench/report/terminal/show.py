@@ -15,6 +15,7 @@ from gpubench.report.several import SideBySide
 from gpubench.report.summary import (
     Summary,
     named_jobs,
+    sweep_answer,
     sweep_conditions,
     sweep_jobs,
     sweep_notices,
@@ -82,6 +83,7 @@ def show_side_by_side(runs: SideBySide, folder: Path) -> None:
         screen.line()
         _table(screen, [rows], table.side_by_side(groups), [dotted(*key)])
         screen.more(len(problems[key]), "variant")
+    _lead(screen, runs.answer)
     screen.line()
     for name, summary in list(runs.summaries.items())[:_MOST_ITEMS]:
         screen.paragraph(name, "bold")
@@ -94,6 +96,15 @@ def _begin(screen: Screen, title: str, notices: list[Notice], conditions: str) -
     screen.paragraph(title, "bold")
     screen.paragraph(alarm(notices), "bold red")
     screen.paragraph(conditions)
+
+
+def _lead(screen: Screen, lines: list[str]) -> None:
+    """Prints the answer that spans several runs or jobs."""
+    if lines:
+        screen.line()
+    for line in lines[:_MOST_ITEMS]:
+        screen.paragraph(line, "bold")
+    screen.more(len(lines), "answer")
 
 
 def _end(screen: Screen, notices: list[Notice], folder: Path) -> None:
@@ -135,6 +146,7 @@ def _sweep(screen: Screen, run: Run) -> list[Notice]:
     jobs = sweep_jobs(run)
     notices = sweep_notices(jobs)
     _begin(screen, sweep_title(run, jobs), notices, sweep_conditions(jobs))
+    _lead(screen, sweep_answer(jobs))
     screen.line()
     alike = list(grouped(jobs, lambda job: job.verdict).items())
     for verdict, group in alike[:_MOST_ITEMS]:
@@ -146,7 +158,7 @@ def _sweep(screen: Screen, run: Run) -> list[Notice]:
 
 
 def _table(
-    screen: Screen, groups: list[list[Row]], columns: list[table.Column], headings: list[str]
+    screen: Screen, groups: list[list[Row]], columns: list[table.ShownColumn], headings: list[str]
 ) -> None:
     grid = Table(box=None, pad_edge=False, header_style="dim")
     for column in columns:

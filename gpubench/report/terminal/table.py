@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from gpubench.model import Row
-from gpubench.report.explain.load import energy_claim, energy_ratio
+from gpubench.ranking.speedup import is_sustained
+from gpubench.report.explain.load import energy_claim, energy_saving
 from gpubench.report.rates import RateUnit
-from gpubench.report.results import Results, is_sustained
-from gpubench.report.several import RUN, across_runs
+from gpubench.report.results import Results
+from gpubench.report.several import RUN, ratio_across_runs
 from gpubench.report.words import count, duration, number, percent, setting, shorten, spread
 from gpubench.store.columns import PARAM_PREFIX
 
@@ -20,7 +21,7 @@ _TUNED_ROWS = 10
 
 
 @dataclass(frozen=True)
-class Column:
+class ShownColumn:
     title: str
     cell: Callable[[Row], str]
     numeric: bool = True
@@ -30,7 +31,7 @@ class Column:
     spare: bool = False
 
 
-_VARIANT = Column("variant", lambda row: row["variant"], numeric=False, folds=True)
+_VARIANT = ShownColumn("variant", lambda row: row["variant"], numeric=False, folds=True)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def select(results: Results) -> Excerpt:
     if total <= _ALL_ROWS and (results.timed or len(problems) <= 1):
         return Excerpt(list(problems.values()))
     rest = f"results.csv has all {count(total, 'row')}."
-    variants = len(results.one_each(results.headline))
+    variants = len(results.row_for_each_variant(results.headline))
     if results.timed and len(problems) == variants == 1:
         ranked = sorted(
             results.timed, key=lambda r: (not r["best"], not is_sustained(r), r["time_us"])
@@ -61,11 +62,13 @@ def select(results: Results) -> Excerpt:
     chosen = spread(list(problems), room)
     if results.headline not in chosen:
         chosen[-1] = results.headline
-    groups = [results.one_each(name)[:_MOST_ROWS] for name in problems if name in chosen]
+    groups = [
+        results.row_for_each_variant(name)[:_MOST_ROWS] for name in problems if name in chosen
+    ]
     parts = []
     if variants > _MOST_ROWS:
         parts.append(f"{_MOST_ROWS} of {len(results.variants):,} variants")
-    if any(len(rows) > len(results.one_each(name)) for name, rows in problems.items()):
+    if any(len(rows) > len(results.row_for_each_variant(name)) for name, rows in problems.items()):
         parts.append(f"each variant's {'fastest' if results.timed else 'first'} knobs")
     if len(groups) < len(problems):
         parts.append(f"{len(groups)} of {len(problems):,} problems")
@@ -75,15 +78,18 @@ def select(results: Results) -> Excerpt:
 def fixed(results: Results, excerpt: Excerpt) -> dict[str, str]:
     """What needs no column: a size that the rows shown share, or a knob that never varies."""
     found = {}
-    for column, rows in (("problem", excerpt.rows), ("knobs", results.rows)):
-        for name in results.parameters(column):
+    for names, rows in (
+        (results.problem_params, excerpt.rows),
+        (results.knob_params, results.rows),
+    ):
+        for name in names:
             values = {row[PARAM_PREFIX + name] for row in rows} - {None}
             if len(values) == 1:
                 found[name] = setting(*values)
     return found
 
 
-def layout(results: Results, excerpt: Excerpt, width: int) -> tuple[list[Column], list[str]]:
+def layout(results: Results, excerpt: Excerpt, width: int) -> tuple[list[ShownColumn], list[str]]:
     """The columns that have something to say, and a heading for each group, which may be empty.
 
     Where a column for each parameter would not fit, the problem goes into the heading, and then
@@ -91,14 +97,14 @@ def layout(results: Results, excerpt: Excerpt, width: int) -> tuple[list[Column]
     """
     rows, settled = excerpt.rows, fixed(results, excerpt)
     sizes, knobs = (
-        [_parameter(name, rows) for name in results.parameters(column) if name not in settled]
-        for column in ("problem", "knobs")
+        [_parameter(name, rows) for name in names if name not in settled]
+        for names in (results.problem_params, results.knob_params)
     )
     figures = _timed(results, excerpt) if results.timed else _untimed()
     figures = [column for column in figures if any(map(column.cell, rows))]
     knobs = [column for column in knobs if any(map(column.cell, rows))]
 
-    def fits(columns: list[Column]) -> bool:
+    def fits(columns: list[ShownColumn]) -> bool:
         return sum(2 + max(map(len, [c.title, *map(c.cell, rows)])) for c in columns) - 2 <= width
 
     if not fits([_VARIANT, *knobs, *figures]):
@@ -106,29 +112,31 @@ def layout(results: Results, excerpt: Excerpt, width: int) -> tuple[list[Column]
     if fits(columns := [*sizes, _VARIANT, *knobs, *figures]):
         return columns, [""] * len(excerpt.groups)
     if knobs and not fits([_VARIANT, *knobs, *figures]):
-        knobs = [Column("knobs", partial(_joined, knobs), numeric=False, folds=True)]
+        knobs = [ShownColumn("knobs", partial(_joined, knobs), numeric=False, folds=True)]
     return [_VARIANT, *knobs, *figures], [_joined(sizes, group[0]) for group in excerpt.groups]
 
 
-def _joined(parts: list[Column], row: Row) -> str:
+def _joined(parts: list[ShownColumn], row: Row) -> str:
     return ", ".join(f"{part.title}={part.cell(row)}" for part in parts if part.cell(row))
 
 
-def _parameter(name: str, rows: list[Row]) -> Column:
+def _parameter(name: str, rows: list[Row]) -> ShownColumn:
     key = PARAM_PREFIX + name
     words = any(isinstance(row[key], str) for row in rows)
-    return Column(name, lambda row: setting(row[key]), numeric=not words)
+    return ShownColumn(name, lambda row: setting(row[key]), numeric=not words)
 
 
-def _figure(title: str, key: str, write: Callable[[float], str], spare: bool = False) -> Column:
-    return Column(title, lambda row: "" if row[key] is None else write(row[key]), spare=spare)
+def _figure(
+    title: str, key: str, write: Callable[[float], str], spare: bool = False
+) -> ShownColumn:
+    return ShownColumn(title, lambda row: "" if row[key] is None else write(row[key]), spare=spare)
 
 
 def _time(row: Row) -> str:
     return duration(row["time_us"]) if row["status"] == "ok" else row["status"]
 
 
-def _timed(results: Results, excerpt: Excerpt) -> list[Column]:
+def _timed(results: Results, excerpt: Excerpt) -> list[ShownColumn]:
     def against(row: Row) -> str:
         baseline = results.best_of(row["problem"], results.baseline)
         if not (baseline and row["time_us"]):
@@ -143,24 +151,24 @@ def _timed(results: Results, excerpt: Excerpt) -> list[Column]:
     has_bytes = any(row["gb_per_s"] for row in rows)
     computes = any(row["bound"] == "arithmetic" for row in rows) or not has_bytes
     return [
-        Column("time", _time),
-        Column("load", lambda row: row["load"] * mixed, numeric=False),
+        ShownColumn("time", _time),
+        ShownColumn("load", lambda row: row["load"] * mixed, numeric=False),
         _figure("GB/s", "gb_per_s", number, spare=computes),
         _figure("of copy", "copy_share", percent, spare=computes),
         _figure(unit.name, "gops_per_s", unit.figure, spare=not computes),
         _figure("of peak", "peak_share", percent, spare=not computes),
-        Column("bound by", lambda row: row["bound"], numeric=False),
-        Column(f"against {shorten(results.baseline_title, 27)}", against, numeric=False),
-        Column("own tolerance", lambda row: row["tolerance"], numeric=False, folds=True),
+        ShownColumn("bound by", lambda row: row["bound"], numeric=False),
+        ShownColumn(f"against {shorten(results.baseline_title, 27)}", against, numeric=False),
+        ShownColumn("own tolerance", lambda row: row["tolerance"], numeric=False, folds=True),
     ]
 
 
-def under_load(results: Results) -> tuple[list[Row], list[Column]]:
+def under_load(results: Results) -> tuple[list[Row], list[ShownColumn]]:
     """Each variant's best row at the answer's problem, if it was timed under sustained load."""
 
     def against(row: Row) -> str:
         baseline = results.best_of(row["problem"], results.baseline)
-        return energy_claim(energy_ratio(results, row, baseline)) if baseline else ""
+        return energy_claim(energy_saving(results, row, baseline)) if baseline else ""
 
     rows = list(filter(is_sustained, results.best.get(results.headline, [])))[:_MOST_ROWS]
     columns = [
@@ -169,12 +177,14 @@ def under_load(results: Results) -> tuple[list[Row], list[Column]]:
         _figure("sustained", "time_us", duration),
         _figure("power", "power_w", lambda watts: f"{number(watts)} W"),
         _figure("energy", "energy_mj", lambda energy: f"{number(energy)} mJ"),
-        Column(f"energy against {shorten(results.baseline_title, 27)}", against, numeric=False),
+        ShownColumn(
+            f"energy against {shorten(results.baseline_title, 27)}", against, numeric=False
+        ),
     ]
     return rows, [column for column in columns if any(map(column.cell, rows))]
 
 
-def side_by_side(groups: list[list[Row]]) -> list[Column]:
+def side_by_side(groups: list[list[Row]]) -> list[ShownColumn]:
     """Each group holds one variant's rows from several runs."""
     firsts = {group[0]["variant"]: group[0] for group in groups}
     names = {group[0][RUN] for group in groups}
@@ -183,19 +193,19 @@ def side_by_side(groups: list[list[Row]]) -> list[Column]:
         first = firsts[row["variant"]]
         if row is first or not (row["time_us"] and first["time_us"]):
             return ""
-        return str(across_runs(row, first) or "not timed alike")
+        return str(ratio_across_runs(row, first) or "not timed alike")
 
     first_run = shorten(names.pop(), 30) if len(names) == 1 else "the variant's first run"
     columns = [
         _VARIANT,
-        Column("run", lambda row: row[RUN], numeric=False, folds=True),
-        Column("time", _time),
-        Column(f"against {first_run}", against, numeric=False),
+        ShownColumn("run", lambda row: row[RUN], numeric=False, folds=True),
+        ShownColumn("time", _time),
+        ShownColumn(f"against {first_run}", against, numeric=False),
     ]
     return [column for column in columns if any(column.cell(row) for g in groups for row in g)]
 
 
-def _untimed() -> list[Column]:
+def _untimed() -> list[ShownColumn]:
     counts = {
         "registers": "registers",
         "spilled": "spill_bytes",
@@ -204,7 +214,7 @@ def _untimed() -> list[Column]:
         "loads": "global_loads",
     }
     return [
-        Column("status", lambda row: row["status"], numeric=False),
+        ShownColumn("status", lambda row: row["status"], numeric=False),
         *(
             _figure(title, key, ("{:,} B" if key.endswith("bytes") else "{:,}").format)
             for title, key in counts.items()

@@ -1,0 +1,1 @@
+"""Speed-ups between saved rows, and each variant's standing over all problems."""

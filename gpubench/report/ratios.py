@@ -1,0 +1,87 @@
+"""A speed-up in words, with whatever a reader must hear in the same sentence."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from gpubench.model import Row
+from gpubench.ranking.speedup import Speedup, is_narrow, sm_clocks_differ
+from gpubench.report.words import number
+
+NARROW_CONDITION = "right on the given inputs only"
+
+
+def with_condition(variant: str, narrow: bool) -> str:
+    """A variant's name for a sentence that may call it fast."""
+    return f"{variant} ({NARROW_CONDITION})" if narrow else variant
+
+
+def qualified_name(row: Row) -> str:
+    return with_condition(row["variant"], is_narrow(row))
+
+
+@dataclass(frozen=True)
+class Ratio(Speedup):
+    # Follows the claim, if the faster of the two rows is narrow.
+    condition: str = ""
+    # The two SM clocks, if they differ.
+    clocks: str = ""
+
+    @classmethod
+    def of(cls, speedup: Speedup) -> Ratio:
+        return cls(speedup.value, speedup.low, speedup.high, speedup.verdict)
+
+    def with_condition(self, row: Row, other: Row) -> Ratio:
+        """This speed-up of `row` over `other`, with the condition if the faster is narrow."""
+        if self.verdict == "faster" and is_narrow(row):
+            return replace(self, condition=f", but {NARROW_CONDITION}")
+        if self.verdict == "slower" and is_narrow(other):
+            return replace(self, condition=f", but {other['variant']} is {NARROW_CONDITION}")
+        return self
+
+    def with_clocks(self, row: Row, other: Row) -> Ratio:
+        """This speed-up between two rows of one job, with their SM clocks if those differ."""
+        if not sm_clocks_differ(row, other):
+            return self
+        clocks = f"timed at {row['sm_clock_mhz']:,} against {other['sm_clock_mhz']:,} MHz"
+        return replace(self, clocks=clocks)
+
+    @property
+    def times(self) -> str:
+        """The value, with its multiplication sign."""
+        return f"{self._figure(self.value)}×"
+
+    @property
+    def interval(self) -> str:
+        """Such as `1.99 to 2.01`."""
+        ends = f"{self._figure(self.low)} to {self._figure(self.high)}"
+        return f"{ends}, {self.clocks}" if self.clocks else ends
+
+    @property
+    def as_worded(self) -> Ratio:
+        """The inverse, if the verdict is `slower`: people say "twice as slow"."""
+        if self.verdict != "slower":
+            return self
+        return replace(self, value=1 / self.value, low=1 / self.high, high=1 / self.low)
+
+    @property
+    def claim(self) -> str:
+        """The verdict, with its figure if it is `faster` or `slower`, and the condition."""
+        return self._bare_claim + self.condition
+
+    @property
+    def span(self) -> str:
+        """The interval, as it reads after the claim."""
+        # With no "faster" or "slower" before them, the figures need a direction of their own.
+        return self.as_worded.interval if self.differs else f"speed {self.interval}"
+
+    def __str__(self) -> str:
+        return f"{self._bare_claim} ({self.span}){self.condition}"
+
+    @property
+    def _bare_claim(self) -> str:
+        return f"{self.as_worded.times} {self.verdict}" if self.differs else self.verdict
+
+    def _figure(self, value: float) -> str:
+        # Near 1, the third decimal decides the verdict.
+        return f"{value:.3f}" if 0.9 < self.value < 1.1 else number(value)
