@@ -44,6 +44,14 @@ def is_narrow(row: Row) -> bool:
     return has_finding(row, "narrow")
 
 
+def narrow_condition(row: Row) -> str:
+    """What must be said wherever a narrow row is called fast. Empty for any other row."""
+    if not is_narrow(row):
+        return ""
+    inputs = row.get("narrow_on")
+    return f"wrong on {inputs}" if inputs else "right on the given inputs only"
+
+
 def is_sustained(row: Row) -> bool:
     return row["load"] == "sustained"
 

@@ -13,8 +13,8 @@ from gpubench.ranking.speedup import (
     Speedup,
     across_runs,
     geometric_mean,
-    is_narrow,
     is_sustained,
+    narrow_condition,
     pooled,
     within_job,
 )
@@ -65,7 +65,8 @@ class Standing:
     failed: list[str]
     # The other problems at which the baseline has a time, and it has none to compare with that.
     missing: list[str]
-    narrow: bool
+    # Empty unless one of its best rows is narrow.
+    condition: str
 
     @property
     def is_ranked(self) -> bool:
@@ -133,13 +134,14 @@ class Ranking:
             if seed not in timed.get(problem, {})
         }
         speedups = self._speedups(variant, baseline)
+        rows = (best.row for by_seed in timed.values() for best in by_seed.values())
         return Standing(
             variant,
             speedups,
             self._mean(speedups, variant, baseline),
             list(failed),
             [name for name in self.problems if name not in speedups and name not in failed],
-            any(is_narrow(best.row) for by_seed in timed.values() for best in by_seed.values()),
+            next(filter(None, map(narrow_condition, rows)), ""),
         )
 
     def _speedups(self, variant: str, other: str) -> dict[str, Speedup]:
@@ -217,7 +219,7 @@ def _summary_row(standing: Standing, baseline: str) -> Row:
         "failed": len(standing.failed),
         "compared": len(standing.speedups),
         "worst_problem": "",
-        "narrow": standing.narrow,
+        "narrow": bool(standing.condition),
     }
     if standing.is_ranked and standing.mean:
         row["speedup"] = standing.mean.value

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from gpubench.model import Row
-from gpubench.ranking.speedup import Speedup, is_narrow, sm_clocks_differ
-from gpubench.report.words import number
-
-NARROW_CONDITION = "right on the given inputs only"
+from gpubench.ranking.speedup import Speedup, is_narrow, narrow_condition, sm_clocks_differ
+from gpubench.report.words import listing, number
 
 
-def with_condition(variant: str, narrow: bool) -> str:
+def with_condition(variant: str, condition: str) -> str:
     """A variant's name for a sentence that may call it fast."""
-    return f"{variant} ({NARROW_CONDITION})" if narrow else variant
+    return f"{variant} ({condition})" if condition else variant
 
 
 def qualified_name(row: Row) -> str:
-    return with_condition(row["variant"], is_narrow(row))
+    """The name of the row's variant, with its condition if it is narrow."""
+    return with_condition(row["variant"], narrow_condition(row))
+
+
+def narrow_note(rows: Iterable[Row]) -> str:
+    """Names each narrow variant among the rows, with its condition."""
+    conditions = {row["variant"]: narrow_condition(row) for row in rows if is_narrow(row)}
+    return listing(f"{variant} is {condition}" for variant, condition in conditions.items())
 
 
 @dataclass(frozen=True)
@@ -34,9 +40,9 @@ class Ratio(Speedup):
     def with_condition(self, row: Row, other: Row) -> Ratio:
         """This speed-up of `row` over `other`, with the condition if the faster is narrow."""
         if self.verdict == "faster" and is_narrow(row):
-            return replace(self, condition=f", but {NARROW_CONDITION}")
+            return replace(self, condition=f", but {narrow_condition(row)}")
         if self.verdict == "slower" and is_narrow(other):
-            return replace(self, condition=f", but {other['variant']} is {NARROW_CONDITION}")
+            return replace(self, condition=f", but {narrow_note([other])}")
         return self
 
     def with_clocks(self, row: Row, other: Row) -> Ratio:

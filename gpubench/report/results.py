@@ -73,6 +73,7 @@ class Results:
             best = self.best_of(row["problem"], row["variant"])
             if best and is_narrow(best) and not is_narrow(row):
                 row["findings"] += " narrow"
+                row["narrow_on"] = best.get("narrow_on")
 
     @cached_property
     def best(self) -> dict[str, list[Row]]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 # Of what is written to a terminal.
 WIDTH = 100
+_SIZE_UNITS = (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("B", 1))
 
 # Control characters could move a terminal's cursor, and are not allowed in SVG.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -43,6 +44,22 @@ def amount(value: float, digits: int = 3) -> str:
 
 def duration(time_us: float) -> str:
     return f"{number(time_us)} µs"
+
+
+def size_unit(size_bytes: float) -> tuple[str, int]:
+    """The largest unit that is no larger than this size, and how many bytes it has."""
+    return next((unit for unit in _SIZE_UNITS if size_bytes >= unit[1]), _SIZE_UNITS[-1])
+
+
+def size(size_bytes: float) -> str:
+    """Such as `1.5 MiB`."""
+    name, unit_bytes = size_unit(size_bytes)
+    return f"{brief(size_bytes / unit_bytes)} {name}"
+
+
+def mode_words(mode: str) -> str:
+    """What was timed. Empty for `forward`, which is the function as it is."""
+    return {"backward": "backward pass", "both": "forward and backward"}.get(mode, "")
 
 
 def percent(share: float) -> str:

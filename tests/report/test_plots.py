@@ -4,18 +4,21 @@ from io import BytesIO
 from itertools import pairwise
 from xml.etree import ElementTree
 
+import matplotlib.style
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import font_manager
 from matplotlib.colors import to_hex
-from report.made_up import COPY_GB_PER_S, grid, row, saved, transpose_rows
+from matplotlib.text import Text
+from report.made_up import COPY_GB_PER_S, grid, product_rows, row, saved, transpose_rows
 
 import gpubench
 from gpubench.report.plots.marks import keep_apart
 from gpubench.report.plots.standard import standard_figures
-from gpubench.report.plots.style import render
+from gpubench.report.plots.style import COLOURS, render
+from gpubench.report.plots.units import unit_in_label
 from gpubench.report.results import Results
 
 
@@ -226,3 +229,105 @@ def test_a_name_in_another_script_takes_a_system_font_that_has_it(tmp_path, monk
 def test_a_title_in_wide_characters_wraps_sooner(transpose):
     figure = gpubench.plot(transpose, "n", "time_us", title="転" * 50)
     assert len(figure.get_suptitle().splitlines()) == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "label", "unit"),
+    [
+        ("gops_per_s", "TFLOP/s", 1e3),
+        ("gops_per_s", "speed (TFLOPS)", 1e3),
+        ("gops_per_s", r"$\mathrm{TFLOP}\,s^{-1}$", 1e3),
+        ("gops_per_s", "teraflops", 1e3),
+        ("gops_per_s", "PFLOP/s", 1e6),
+        ("gops_per_s", "GFLOP/s", 1),
+        ("gb_per_s", "TB/s", 1e3),
+        ("time_us", "time for 1 s of audio (ms)", 1e3),
+        ("time_us", "Time [s]", 1e6),
+        ("time_us", r"time ($\mu$s)", 1),
+        ("time_us", "the kernel's time", 1),
+        ("peak_bytes", "Memory (MiB)", 2**20),
+        ("energy_mj", "J", 1e3),
+        ("registers", "ms", 1),
+    ],
+)
+def test_a_label_chooses_the_unit(column, label, unit):
+    assert unit_in_label(label, column) == pytest.approx(unit)
+
+
+def test_ticks_are_in_the_unit_of_the_callers_label_and_are_not_converted_twice(tmp_path):
+    run = saved(tmp_path / "run", [*product_rows(2048), *product_rows()])
+    converted = run.results.assign(gops_per_s=run.results["gops_per_s"] / 1000, peak_share=None)
+    for rows in (None, converted):
+        figure = gpubench.plot(run, "n", "gops_per_s", rows=rows, ylabel="TFLOP/s")
+        ticks = [label.get_text() for label in figure.axes[0].get_yticklabels()]
+        assert "200" in ticks
+        assert max(map(len, ticks)) <= len("1,000")
+
+
+def test_a_plot_follows_the_users_style_and_a_report_does_not(transpose):
+    with matplotlib.style.context(["dark_background", {"font.family": "serif", "font.size": 7}]):
+        figure = gpubench.plot(transpose, "n")
+        first_colour = matplotlib.rcParams["axes.prop_cycle"].by_key()["color"][0]
+        standard = standard_figures(Results(transpose))["problems"]
+    label = figure.axes[0].yaxis.label
+    assert (label.get_fontfamily(), label.get_fontsize()) == (["serif"], 7)
+    assert {to_hex(text.get_color()) for text in (label, *figure.texts)} == {"#ffffff"}
+    assert lines(figure.axes[0])["naive"].get_color() == first_colour
+    assert lines(standard.axes[0])["naive"].get_color() == COLOURS[0]
+    assert to_hex(standard.get_facecolor()) == "#ffffff"
+
+
+@pytest.mark.parametrize("x", ["n", "variant"])
+@pytest.mark.parametrize("resized_later", [False, True])
+def test_a_plot_is_legible_in_one_column_of_a_paper(transpose, x, resized_later):
+    title = "What does it take to transpose a matrix at the speed of a copy?"
+    with matplotlib.rc_context({} if resized_later else {"figure.figsize": (3.3, 2.5)}):
+        figure = gpubench.plot(transpose, x, "gb_per_s", title=title)
+    if resized_later:
+        figure.set_size_inches(3.3, 2.5)
+    figure.draw_without_rendering()
+    assert figure.get_size_inches().tolist() == [3.3, 2.5]
+    assert figure.axes[0].bbox.width > 0.6 * figure.bbox.width
+    assert figure.axes[0].bbox.height > 0.3 * figure.bbox.height
+    texts = [text for text in figure.findobj(Text) if text.get_text() and text.get_visible()]
+    assert {"naive", "tiled", "padded"} <= {text.get_text() for text in texts}
+    assert min(text.get_fontsize() for text in texts) > 6.5
+    for box in (text.get_window_extent() for text in texts):
+        assert figure.bbox.contains(*box.min)
+        assert figure.bbox.contains(*box.max)
+
+
+def test_the_callers_labels_take_mathematics_unless_it_cannot_be_parsed(transpose):
+    formula = r"$\sqrt{n} \times \alpha + \beta$"
+    title = f"A title so long that it has to be wrapped just here: {formula}"
+    figure = gpubench.plot(transpose, "n", title=title, xlabel="$2^k$", ylabel="$5 or $\\oops{$")
+    assert formula in figure.get_suptitle()
+    words = "".join(svg_words(figure))
+    assert "\N{GREEK SMALL LETTER ALPHA}" in words
+    assert "2^k" not in words
+    assert "$5 or $\\oops{$" in words
+
+
+def test_a_notebook_shows_a_plot_without_pyplot(transpose):
+    formatters = pytest.importorskip("IPython.core.formatters")
+    shown, _ = formatters.DisplayFormatter().format(gpubench.plot(transpose, "n"))
+    assert "image/png" in shown
+
+
+def test_names_label_the_problems_and_each_mode_has_its_panel(tmp_path):
+    rows = [
+        row(variant, n, {"n": n, "mode": mode}, problem_name=name, mode=mode)
+        for name, n in (("qkv", 1), ("down", 2))
+        for mode in ("forward", "backward")
+        for variant in "ab"
+    ]
+    run = saved(tmp_path / "run", rows)
+    figure = standard_figures(Results(run))["problems"]
+    assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == ["qkv", "down"]
+    panels = gpubench.plot(run, "n").axes
+    assert [axes.get_title("left") for axes in panels] == ["forward", "backward"]
+
+
+def test_a_plot_gives_the_condition_of_a_narrow_variant(tmp_path):
+    run = saved(tmp_path / "run", [row("a", 2), row("b", 1, findings="narrow")])
+    assert "b is right on the given inputs only" in " ".join(svg_words(gpubench.plot(run, "n")))

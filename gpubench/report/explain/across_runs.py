@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpubench.model import Row
 from gpubench.ranking.speedup import DRIFT_MARGIN, Speedup, across_runs, geometric_mean, is_narrow
-from gpubench.report.ratios import NARROW_CONDITION, Ratio, with_condition
+from gpubench.report.ratios import Ratio, qualified_name
 from gpubench.report.results import Results, grouped
 from gpubench.report.words import count, listing
 
@@ -81,16 +81,16 @@ def _verdict(name: str, rival: str, pairs: list[_RowsOfTwoRuns]) -> str:
     if len(pairs) > len(problems):
         text += ", each with its fastest variant"
     winners = (_fastest(pair.row for pair in rivals) for rivals in problems)
-    if narrow := listing(row["variant"] for row in winners if is_narrow(row)):
-        text += f", counting {narrow} ({NARROW_CONDITION})"
+    if narrow := listing(qualified_name(row) for row in winners if is_narrow(row)):
+        text += f", counting {narrow}"
     return f"{text}."
 
 
 def _by_variant(pairs: list[_RowsOfTwoRuns]) -> str:
     """The variants that gain the least and the most, if there are several."""
     means = {}
-    for variant, own in grouped(pairs, lambda pair: pair.row["variant"]).items():
-        name = with_condition(variant, any(is_narrow(pair.row) for pair in own))
+    for own in grouped(pairs, lambda pair: pair.row["variant"]).values():
+        name = qualified_name(max((pair.row for pair in own), key=is_narrow))
         means[name] = Ratio.of(geometric_mean([pair.speedup for pair in own], DRIFT_MARGIN))
     if len(means) < 2:
         return ""

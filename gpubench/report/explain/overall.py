@@ -60,7 +60,7 @@ def _mean(standing: Standing) -> float:
 
 
 def _name(standing: Standing) -> str:
-    return with_condition(standing.variant, standing.narrow)
+    return with_condition(standing.variant, standing.condition)
 
 
 def _lead(ranking: Ranking, baseline: Standing, rivals: list[Standing]) -> str:

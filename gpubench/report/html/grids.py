@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 from gpubench.model import Row
 from gpubench.ranking.speedup import is_sustained
 from gpubench.report.explain.load import energy_claim, energy_saving
-from gpubench.report.plots.scales import title_of
 from gpubench.report.rates import RateUnit
 from gpubench.report.ratios import Ratio
 from gpubench.report.results import Results, kernel_names, problem_and_knobs
 from gpubench.report.saved_analysis import Table
 from gpubench.report.several import RUN, SideBySide, ratio_across_runs
 from gpubench.report.words import brief, dotted, number, percent, setting, shorten, spread
-from gpubench.store.columns import PARAM_PREFIX, RESULTS
+from gpubench.store.columns import PARAM_PREFIX, RESULTS, column
 
 _MOST_ROWS = 2000
 _SETTINGS = ("job", "experiment", "device", "timing", "seed")
@@ -59,7 +58,7 @@ def of_table(table: Table) -> Grid:
     rows = table.data[:_MOST_ROWS]
     note = f"The first {len(rows):,} of {len(table.data):,} rows." * (len(rows) < len(table.data))
     titles = (
-        title_of(name) if name in RESULTS or name.startswith(PARAM_PREFIX) else name
+        column(name).heading if name in RESULTS or name.startswith(PARAM_PREFIX) else name
         for name in table.columns
     )
     return Grid([(title, [_cell(row[i]) for row in rows]) for i, title in enumerate(titles)], note)
@@ -169,7 +168,7 @@ def _time(row: Row, mixed: bool) -> Cell:
 
 def _measures(rows: list[Row]) -> Iterator[Column]:
     def plain(key: str, write: Callable[[Any], str] | None = None) -> Column:
-        return title_of(key), [_cell(row[key], write) for row in rows]
+        return column(key).heading, [_cell(row[key], write) for row in rows]
 
     unit = RateUnit.of(rows)
     yield plain("tolerance")
@@ -180,8 +179,8 @@ def _measures(rows: list[Row]) -> Iterator[Column]:
     yield plain("gb_per_s", number)
     yield plain("copy_share", percent)
     yield plain("burst_us", number)
-    yield title_of("power_w"), [_with_interval(row, "power", "w") for row in rows]
-    yield title_of("energy_mj"), [_with_interval(row, "energy", "mj") for row in rows]
+    yield column("power_w").heading, [_with_interval(row, "power", "w") for row in rows]
+    yield column("energy_mj").heading, [_with_interval(row, "energy", "mj") for row in rows]
     if len({row["timer"] for row in rows} - {""}) > 1:
         yield plain("timer")
     yield plain("registers")

@@ -1,46 +1,151 @@
-"""What stands around a figure's panels: its title, the line under that, and its legend."""
+"""A figure with a title, a line of conditions and a legend, which fit whatever size it is given."""
 
-import textwrap
+from collections.abc import Mapping, Sequence
+from io import BytesIO
 from math import ceil
 from typing import Any
-from unicodedata import east_asian_width
 
+import matplotlib
+from matplotlib import rcParams, rcParamsDefault
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.transforms import offset_copy
 
-from gpubench.report.plots.style import MUTED
+from gpubench.report.plots.labels import keep_text, wrapped
+from gpubench.report.plots.style import muted_colour, user_has_style
+
+_POINTS_PER_INCH = 72
+# A figure narrower than this fills one column of a paper, where 8-point type is usual.
+NARROW_INCHES = 5
+_NARROW_SCALE = 0.8
+# The mean width of a letter, as a share of the font size.
+_LETTER_WIDTH, _BOLD_LETTER_WIDTH = 0.56, 0.64
+_LINE_HEIGHT = 1.25
+_MOST_LINES = 4
 
 
-def wrapped(text: str, letters: float, max_lines: int | None = None) -> list[str]:
-    """A Chinese, Japanese or Korean character takes the room of two letters."""
-    wide = sum(east_asian_width(char) in "WF" for char in text)
-    return textwrap.wrap(text, int(letters / (1 + wide / max(len(text), 1))), max_lines=max_lines)
+def users_size() -> tuple[float, float] | None:
+    """The width and height in inches that the user's matplotlib settings ask for, if any."""
+    width, height = size = rcParams["figure.figsize"]
+    return None if list(size) == list(rcParamsDefault["figure.figsize"]) else (width, height)
 
 
-def head(figure: Figure, title: str, subtitle: str) -> None:
-    """Adds room above the panels for the title and the line under it."""
-    width, height = figure.get_size_inches()
-    title_lines = wrapped(title, width * 8.9, max_lines=3)
-    subtitle_lines = wrapped(subtitle, width * 14.2, max_lines=3)
-    title_inches = 0.12 + 0.22 * len(title_lines)
-    head_inches = title_inches + 0.06 + 0.16 * len(subtitle_lines)
-    figure.set_size_inches(width, height + head_inches)
+class FramedFigure(Figure):
+    """Draw the panels first, and then call `frame`."""
 
-    def corner(down_inches: float) -> dict[str, Any]:
-        shifted = offset_copy(figure.transFigure, figure, 0.12, -down_inches)
-        return {"x": 0, "y": 1, "ha": "left", "va": "top", "transform": shifted}
+    def __init__(self, width: float, height: float) -> None:
+        self._is_framed = False
+        super().__init__(figsize=(width, height), layout="constrained")
+        FigureCanvasAgg(self)
+        self.title = self.suptitle("", x=0, y=1, ha="left", va="top")
+        subtitle_points = 0.9 * rcParams["font.size"]
+        self._subtitle = self.text(0, 1, "", va="top", size=subtitle_points, color=muted_colour())
+        self._series: Mapping[str, Any] = {}
+        self._end_labels: Sequence[Text] = ()
+        # The figure may be resized after the style that it was drawn in has been left.
+        self._legend_style = dict(rcParams.find_all(r"^(legend|font|text)\."))
+        self._legend_points = FontProperties(size=rcParams["legend.fontsize"]).get_size_in_points()
+        self._may_scale = not user_has_style() or rcParams["font.size"] >= 10
+        self._scale = 1.0
+        # By text: its words before they were wrapped, and after.
+        self._wrappings: dict[Text, tuple[str, str]] = {}
 
-    figure.suptitle("\n".join(title_lines), fontsize=12.5, fontweight="bold", **corner(0.12))
-    figure.text(s="\n".join(subtitle_lines), fontsize=9, color=MUTED, **corner(title_inches + 0.03))
-    top = height / (height + head_inches)
-    figure.set_layout_engine("constrained", rect=(0, 0, 1, top), w_pad=0.1, h_pad=0.08)
+    def frame(self, subtitle: str, series: Mapping[str, Any], end_labels: Sequence[Text]) -> None:
+        """`series` has the legend's handles by name. `end_labels` replace it where they fit."""
+        self._subtitle.set_text(subtitle)
+        self._series, self._end_labels = series, end_labels
+        self._is_framed = True
+        if size := users_size():
+            self.set_size_inches(size)
+        else:
+            width, height = self.get_size_inches()
+            frame_inches = self._fit_head(width) + self._fit_legend(width)
+            self.set_size_inches(width, height + frame_inches)
 
+    def set_size_inches(self, *size: Any, **options: Any) -> None:
+        super().set_size_inches(*size, **options)
+        if self._is_framed:
+            self._fit()
 
-def legend(figure: Figure, handles: list[Any], names: list[str]) -> None:
-    """Adds room below the panels for it."""
-    width, height = figure.get_size_inches()
-    fit = max(1, int(width / (0.65 + 0.075 * max(map(len, names)))))
-    down = ceil(len(names) / fit)
-    across = ceil(len(names) / down)
-    figure.legend(handles, names, loc="outside lower center", ncols=across, columnspacing=1.4)
-    figure.set_size_inches(width, height + 0.1 + 0.22 * down)
+    def _repr_png_(self) -> bytes:
+        """Lets a notebook show the figure even if pyplot was never imported."""
+        file = BytesIO()
+        self.savefig(file, format="png")
+        return file.getvalue()
+
+    def _fit(self) -> None:
+        width, height = self.get_size_inches()
+        is_narrow = width < NARROW_INCHES
+        self._rescale(_NARROW_SCALE if is_narrow and self._may_scale else 1)
+        top = max(0.3, 1 - self._fit_head(width) / height)
+        self._fit_legend(width)
+        for axes in self.axes:
+            panels_down, panels_across = axes.get_gridspec().get_geometry()  # type: ignore[union-attr]
+            self._wrap(axes.yaxis.label, 0.8 * top * height / panels_down)
+            self._wrap(axes.xaxis.label, 0.8 * width / panels_across)
+        pad = 0.03 if is_narrow else 0.09
+        self.set_layout_engine("constrained", rect=(0, 0, 1, top), w_pad=pad, h_pad=pad)
+        keep_text(self)
+
+    def _rescale(self, scale: float) -> None:
+        """Sets the size of all type and markers, as a share of what they were drawn with."""
+        if scale == self._scale:
+            return
+        factor, self._scale = scale / self._scale, scale
+        for text in self.findobj(Text):
+            text.set_fontsize(factor * text.get_fontproperties().get_size_in_points())
+        for line in (line for axes in self.axes for line in axes.findobj(Line2D)):
+            line.set_markersize(factor * line.get_markersize())
+            line.set_linewidth(factor * line.get_linewidth())
+
+    def _wrap(self, text: Text, inches: float) -> float:
+        """Wraps the text to that width, and returns its height in inches."""
+        words, last_wrapping = self._wrappings.get(text, ("", ""))
+        if text.get_text() != last_wrapping:
+            words = text.get_text()
+        size_inches = text.get_fontproperties().get_size_in_points() / _POINTS_PER_INCH
+        letter = _BOLD_LETTER_WIDTH if text.get_fontweight() == "bold" else _LETTER_WIDTH
+        text.set_text(wrapped(words, inches / (letter * size_inches), _MOST_LINES))
+        self._wrappings[text] = words, text.get_text()
+        return len(text.get_text().splitlines()) * _LINE_HEIGHT * size_inches
+
+    def _fit_head(self, width: float) -> float:
+        """Places the title and the line under it, and returns their height in inches."""
+        margin = down = 0.03 if width < NARROW_INCHES else 0.12
+        for text in (self.title, self._subtitle):
+            text.set_transform(offset_copy(self.transFigure, self, margin, -down))
+            text.set_in_layout(False)
+            if height := self._wrap(text, width - margin):
+                down += height + margin / 3
+        return down
+
+    def _fit_legend(self, width: float) -> float:
+        """Names the series, and returns the height in inches that this takes below the panels."""
+        self.legends.clear()
+        for label in self._end_labels:
+            label.set_visible(width >= NARROW_INCHES)
+        if not self._series or (self._end_labels and width >= NARROW_INCHES):
+            return 0
+        points = self._scale * self._legend_points
+        size_inches = points / _POINTS_PER_INCH
+        names = list(self._series)
+        # A handle and the gaps around it are as wide as 3.2 times the font size.
+        entry_inches = size_inches * (3.2 + _LETTER_WIDTH * max(map(len, names)))
+        down = ceil(len(names) / max(1, int(width / entry_inches)))
+        with matplotlib.rc_context(self._legend_style):
+            self.legend(
+                list(self._series.values()),
+                names,
+                loc="outside lower center",
+                ncols=ceil(len(names) / down),
+                fontsize=points,
+                handlelength=1.7,
+                handletextpad=0.5,
+                columnspacing=1,
+                labelspacing=0.3,
+                borderaxespad=0.2,
+            )
+        return size_inches * (1 + 1.4 * down)

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Annotation
@@ -15,16 +16,13 @@ from matplotlib.transforms import IdentityTransform
 from pandas import DataFrame
 
 from gpubench.report.plots.scales import value_text
-from gpubench.report.plots.style import INK, MUTED, Look
+from gpubench.report.plots.style import Look, muted_colour, user_has_style
 from gpubench.report.words import setting, shorten
 
 # Each series' name and look, in the legend's order.
 Looks = Mapping[Hashable, tuple[str, Look]]
 
 NAME_WIDTH = 36
-REFERENCE_LINE: dict[str, Any] = {"color": MUTED, "lw": 1, "linestyle": (0, (4, 3)), "zorder": 1.8}
-REFERENCE_WORDS: dict[str, Any] = {"color": MUTED, "fontsize": 8.5, "textcoords": "offset points"}
-_LABEL_POINTS = 9.5
 _LEADER_POINTS = 13
 _LEADER = {
     "arrowstyle": "-",
@@ -36,6 +34,23 @@ _LEADER = {
 }
 # With more points than this, markers would hide the line.
 _MOST_MARKERS = 40
+
+
+def reference_line() -> dict[str, Any]:
+    """The properties of a dashed line, such as a ceiling."""
+    return {"color": muted_colour(), "lw": 1, "linestyle": (0, (4, 3)), "zorder": 1.8}
+
+
+def reference_words() -> dict[str, Any]:
+    """The properties of that line's name."""
+    points = 0.85 * rcParams["font.size"]
+    return {"color": muted_colour(), "fontsize": points, "textcoords": "offset points"}
+
+
+def marker_size(marker: str) -> float:
+    """A size at which each shape covers about the same area."""
+    factor = 1.1 if marker in ("s", "D") else 1.3 if marker in ("o", "h") else 1.5
+    return float(rcParams["lines.markersize"] * (factor / 1.5 if user_has_style() else factor))
 
 
 def draw_lines(axes: Axes, points: DataFrame, series: Looks) -> None:
@@ -51,18 +66,19 @@ def draw_lines(axes: Axes, points: DataFrame, series: Looks) -> None:
             linestyle=look.dashes,
             marker=marker,
             markevery=1 + len(x) // _MOST_MARKERS,
-            markeredgecolor="white",
+            markeredgecolor=axes.get_facecolor(),
             markeredgewidth=0.5,
-            markersize=5.5 if look.marker in "sD" else 6.5 if look.marker in "oh" else 7.5,
+            markersize=marker_size(look.marker),
         )
         if np.isfinite(low).any():
             if len(x) > 1:
                 axes.fill_between(x, low, high, color=look.colour, alpha=0.18, linewidth=0)
             else:
                 axes.vlines(x, low, high, color=look.colour)
-    axes.grid(axis="y")
-    axes.spines["left"].set_visible(False)
-    axes.tick_params(axis="y", length=0)
+    if not user_has_style():
+        axes.grid(axis="y")
+        axes.spines["left"].set_visible(False)
+        axes.tick_params(axis="y", length=0)
 
 
 def draw_rows(
@@ -78,6 +94,7 @@ def draw_rows(
     places = {name: place for place, name in enumerate(names)}
     lanes = len(series) if points["x"].duplicated().any() else 1
     whole = bool((points["y"] / unit % 1 == 0).all())
+    ink, paper = rcParams["text.color"], axes.get_facecolor()
     pitch = (0.8 if bars else 0.6) / lanes
     for lane, (key, (name, look)) in enumerate(series.items()):
         marks = points[points["series"] == key]
@@ -88,18 +105,22 @@ def draw_rows(
         if bars:
             hatch = None if look.dashes == "-" or lanes == 1 else "////"
             height = pitch * (0.8 if lanes == 1 else 0.9)
-            axes.barh(at, y, height, label=name, fc=look.colour, ec="white", lw=0, hatch=hatch)
+            axes.barh(at, y, height, label=name, fc=look.colour, ec=paper, lw=0, hatch=hatch)
         else:
-            axes.plot(y, at, look.marker, color=look.colour, markersize=6.5, label=name)
+            axes.plot(
+                y, at, look.marker, color=look.colour, markersize=marker_size("o"), label=name
+            )
         if np.isfinite(low).any():
-            axes.hlines(at, low, high, color=INK if bars else look.colour, linewidth=1.2)
+            axes.hlines(at, low, high, color=ink if bars else look.colour, linewidth=1.2)
         if bars or lanes == 1:
             for place, value, end in zip(at, y, np.fmax(y, high), strict=True):
                 _write_value(axes, value_text(column, value / unit, whole), (end, place))
     axes.set_yticks(range(len(names)), [shorten(setting(name), NAME_WIDTH) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0, labelcolor=INK, labelsize=10)
-    axes.grid(axis="x")
+    axes.tick_params(axis="y", which="both", length=0)
+    if not user_has_style():
+        axes.tick_params(axis="y", labelcolor=ink, labelsize="medium")
+        axes.grid(axis="x")
     axes.margins(x=0.13)
 
 
@@ -110,31 +131,32 @@ def _write_value(axes: Axes, text: str, place: tuple[float, float]) -> None:
         xytext=(6, 0),
         textcoords="offset points",
         va="center_baseline",
-        fontsize=9,
-        bbox={"facecolor": "white", "linewidth": 0, "pad": 1},
+        fontsize=0.9 * rcParams["font.size"],
+        bbox={"facecolor": axes.get_facecolor(), "linewidth": 0, "pad": 1},
     )
 
 
 def draw_reference(axes: Axes, value: float, text: str, level: bool) -> None:
     """A dashed line, such as the copy ceiling, named where no mark can cover the name."""
     if level:
-        axes.axhline(value, **REFERENCE_LINE)
+        axes.axhline(value, **reference_line())
         axes.annotate(
-            text, (0, value), (2, 3), axes.get_yaxis_transform(), va="bottom", **REFERENCE_WORDS
+            text, (0, value), (2, 3), axes.get_yaxis_transform(), va="bottom", **reference_words()
         )
     else:
-        axes.axvline(value, **REFERENCE_LINE)
+        axes.axvline(value, **reference_line())
         place = axes.get_xaxis_transform()
-        axes.annotate(text, (value, 1), (0, 2), place, ha="right", va="bottom", **REFERENCE_WORDS)
+        axes.annotate(text, (value, 1), (0, 2), place, ha="right", va="bottom", **reference_words())
 
 
-def label_ends(axes: Axes, ends: DataFrame, series: Looks) -> None:
+def label_ends(axes: Axes, ends: DataFrame, series: Looks) -> Sequence[Annotation]:
     """Names each line to the right of the panel, level with its last point."""
     labels: list[_EndLabel] = []
     for key, y in zip(ends["series"], ends["y"], strict=True):
         name, look = series[key]
         labels.append(_EndLabel(axes, name, y, look.colour, labels))
         axes.add_artist(labels[-1])
+    return labels
 
 
 class _EndLabel(Annotation):
@@ -151,7 +173,7 @@ class _EndLabel(Annotation):
             "offset points",
             arrowprops={**_LEADER, "color": colour},
             color=colour,
-            fontsize=_LABEL_POINTS,
+            fontsize=rcParams["legend.fontsize"],
             fontweight="bold",
             va="center",
             clip_on=False,
@@ -165,7 +187,8 @@ class _EndLabel(Annotation):
         place = self._panel.get_yaxis_transform()
         wanted = place.transform([label.xy for label in self._group])[:, 1] / pixels
         bottom, top = self._panel.bbox.intervaly / pixels
-        shifts = keep_apart(wanted, 1.25 * _LABEL_POINTS, bottom, top) - wanted
+        line_points = 1.25 * self.get_fontproperties().get_size_in_points()
+        shifts = keep_apart(wanted, line_points, bottom, top) - wanted
         self.xyann = (_LEADER_POINTS, shifts[self._group.index(self)])
         super().draw(renderer)
 

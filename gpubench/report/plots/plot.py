@@ -1,25 +1,30 @@
 """`gpubench.plot`: one measurement against one parameter, ready to publish."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from pandas import DataFrame, concat
 
 from gpubench.model import Row
-from gpubench.report.plots import frame, marks, scales
+from gpubench.report.plots import marks, scales
+from gpubench.report.plots.conditions import conditions
+from gpubench.report.plots.frame import NARROW_INCHES, FramedFigure, users_size
+from gpubench.report.plots.labels import allow_mathematics, wrapped
 from gpubench.report.plots.loads import under_one_load
 from gpubench.report.plots.points import column_named, distinct, is_numeric, measured, points_of
-from gpubench.report.plots.style import MUTED, Look, house_style, keep_text
+from gpubench.report.plots.style import Look, muted_colour, user_has_style, users_style
+from gpubench.report.plots.units import unit_in_label
 from gpubench.report.rates import RateUnit, ceilings
 from gpubench.report.several import RUN, combined
-from gpubench.report.words import dotted, listing, number, setting, shorten
-from gpubench.store.columns import PARAM_PREFIX
+from gpubench.report.words import dotted, listing, number, setting, shorten, size_unit
+from gpubench.store.columns import PARAM_PREFIX, column
 from gpubench.store.run import Run
 from gpubench.store.tables import records
 
@@ -29,6 +34,8 @@ _MOST_END_LABELS = 12
 # Further below the copy bandwidth than this, its line would flatten every curve.
 _NEAR_CEILING = 0.2
 _PANEL = "_run_panel"
+# Names that need no title beside them.
+_SELF_EXPLAINING = ("variant", "problem", "problem_name", "job", RUN)
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,16 @@ class _Chart:
     def lanes(self) -> int:
         """How many marks lie beside one name."""
         return len(self.series) if self.points.duplicated(["x", "panel"]).any() else 1
+
+    @property
+    def notes(self) -> str:
+        """What the line under the title must say of the marks."""
+        names = listing(name for _, name in self.references.values())
+        has_intervals = self.points["low"].notna().any()
+        return dotted(
+            has_intervals and "95% intervals",
+            self.reference_in_subtitle and names and f"dashes: {names}",
+        )
 
     @property
     def reference_in_subtitle(self) -> bool:
@@ -81,35 +98,63 @@ def plot(
 
     Given a list of runs, or a dict from names to runs, the column `run` tells them apart. Unless
     it is `x` or `by`, each run has its own panels.
+
+    The figure follows your matplotlib style and `figure.figsize`. `title`, `xlabel` and `ylabel`
+    may hold `$mathematics$`. If `ylabel` names a unit, such as ms or TFLOP/s, the ticks are in it.
     """
     several = not isinstance(run, Run)
     run = run if isinstance(run, Run) else combined(run)
     rows = run.results if rows is None else rows
     x, y = column_named(rows, x), column_named(rows, y, measured=True)
     by, panels = (name and column_named(rows, name) for name in (by, panels))
+    if not panels and _has_hidden_modes(rows, {x, by}):
+        panels = "mode"
     shown = {x, by, panels}
     if several and RUN not in shown:
         rows, panels = _panels_for_runs(rows, panels), _PANEL
-    rows, load = under_one_load(measured(rows, y), y, [name for name in (by, panels, x) if name])
-    # A caller who names the axis has chosen its unit too.
-    rate = RateUnit.of(_rates(rows)) if y == "gops_per_s" and ylabel is None else None
-    chart = _chart(run, rows, x, y, by, panels, rate.gops_per_s if rate else 1)
-    measure = f"throughput ({rate.name})" if rate else _measure_title(run, y)
-    labels = scales.title_of(x) if xlabel is None else xlabel, measure if ylabel is None else ylabel
-    with house_style():
+    rows = measured(rows, y)
+    y_title, unit = _y_title_and_unit(run, rows, y, ylabel)
+    rows, load = under_one_load(rows, y, [name for name in (by, panels, x) if name])
+    with users_style():
+        chart = _chart(run, rows, x, y, by, panels, unit)
         figure, grid = _canvas(chart, distinct(rows[panels]) if panels else [])
         for value, axes in grid.items():
-            _draw_panel(axes, chart, value, len(grid))
+            _draw_panel(axes, chart, value)
             if panels and value != "":
-                name = shorten(_named(panels, value), 80)
-                axes.set_title("\n".join(frame.wrapped(name, 0.88 * _room(len(grid)))), loc="left")
-        _label_axes(list(grid.values()), chart, *labels)
-        if by and by != x:
-            _name_series(figure, chart)
-        heading = run.manifest.get("question") or "" if title is None else title
-        frame.head(figure, heading, _conditions(run, rows, chart, shown | {panels}, load))
-        keep_text(figure)
+                _title_panel(axes, _named(panels, value), figure.get_figwidth())
+        _label_axes(list(grid.values()), chart, xlabel, y_title, ylabel is not None)
+        figure.title.set_text(run.manifest.get("question") or "" if title is None else title)
+        if title:
+            allow_mathematics(figure.title)
+        subtitle = dotted(conditions(run, rows, shown | {panels}, load), chart.notes)
+        if by and by != x and not chart.points.empty:
+            figure.frame(subtitle, _handles(figure, chart), _end_labels(figure, chart))
+        else:
+            figure.frame(subtitle, {}, [])
     return figure
+
+
+def _has_hidden_modes(rows: DataFrame, shown: set[str | None]) -> bool:
+    """Whether forward and backward times would fall on one point."""
+    tells_modes_apart = shown & {"mode", f"{PARAM_PREFIX}mode", "problem"}
+    return "mode" in rows and rows["mode"].nunique() > 1 and not tells_modes_apart
+
+
+def _y_title_and_unit(run: Run, rows: DataFrame, y: str, ylabel: str | None) -> tuple[str, float]:
+    """The title of the measurement's axis, and how many of the column's units 1 on it means."""
+    if ylabel is not None:
+        # A caller who has put other values in the column has converted them already.
+        is_as_saved = y in run.results and rows[y].isin(run.results[y]).any()
+        return ylabel, unit_in_label(ylabel, y) if is_as_saved else 1
+    if y == "gops_per_s":
+        rate = RateUnit.of(_rates(rows))
+        return f"throughput ({rate.name})", rate.gops_per_s
+    if y == "peak_bytes" and len(rows):
+        name, size_bytes = size_unit(rows[y].max())
+        return f"{column(y).title} ({name})", size_bytes
+    if y == "speedup" and run.manifest.get("kind") == "run":
+        return f"speed-up over {run.manifest['variants'][0]}", 1
+    return column(y).heading, 1
 
 
 def _panels_for_runs(rows: DataFrame, panels: str | None) -> DataFrame:
@@ -157,12 +202,15 @@ def _chart(
 def _series(run: Run, rows: DataFrame, by: str | None, drawn: set[Any]) -> marks.Looks:
     """A look depends on the place in the whole run, so a variant keeps it in every figure."""
     if by is None:
-        return {"": ("", Look.of(1))}
+        return {"": ("", Look.of(0 if user_has_style() else 1))}
     known = distinct(run.results[by]) if by in run.results else []
     declared = run.manifest.get("variants") or [] if by == "variant" else []
     keys = list(dict.fromkeys([*declared, *known, *distinct(rows[by]), ""]))
-    # Grey is the baseline's.
-    first = 0 if by == "variant" else 1
+    if user_has_style() and len(keys) - 1 > len(rcParams["axes.prop_cycle"]):
+        # With too few colours for the whole run, at least those in this figure should differ.
+        keys = [key for key in keys if key in drawn]
+    # In gpubench's style the first colour is grey, and only for the baseline.
+    first = 0 if by == "variant" or user_has_style() else 1
     return {
         key: (shorten(_named(by, key), marks.NAME_WIDTH), Look.of(place))
         for place, key in enumerate(keys, first)
@@ -170,9 +218,9 @@ def _series(run: Run, rows: DataFrame, by: str | None, drawn: set[Any]) -> marks
     }
 
 
-def _named(column: str, value: Any) -> str:
+def _named(column_name: str, value: Any) -> str:
     """Text speaks for itself, but a number needs its column's name."""
-    name = column.removeprefix(PARAM_PREFIX)
+    name = column_name.removeprefix(PARAM_PREFIX)
     if value == "":
         return f"no {name}"
     return setting(value) if isinstance(value, str) else f"{name}={setting(value)}"
@@ -198,15 +246,12 @@ def _reference(run: Run, rows: DataFrame, y: str) -> tuple[float, str] | None:
     return (ceiling, name) if ceiling and rows[y].max() >= _NEAR_CEILING * ceiling else None
 
 
-def _measure_title(run: Run, y: str) -> str:
-    if y == "speedup" and run.manifest.get("kind") == "run":
-        return f"speed-up over {run.manifest['variants'][0]}"
-    return scales.title_of(y)
-
-
-def _canvas(chart: _Chart, panels: list[Any]) -> tuple[Figure, dict[Any, Axes]]:
+def _canvas(chart: _Chart, panels: list[Any]) -> tuple[FramedFigure, dict[Any, Axes]]:
+    """An empty figure, and its axes by panel."""
     panels = panels or [""]
-    across = 2 if len(panels) == 4 else min(len(panels), 3)
+    size = users_size()
+    is_narrow = size is not None and size[0] < NARROW_INCHES
+    across = min(len(panels), 2 if len(panels) == 4 or is_narrow else 3)
     down = ceil(len(panels) / across)
     if chart.lines:
         height = 3.9 if len(panels) == 1 else 0.5 + 2.7 * down
@@ -215,8 +260,7 @@ def _canvas(chart: _Chart, panels: list[Any]) -> tuple[Figure, dict[Any, Axes]]:
             0.14 + 0.19 * chart.lanes if chart.bars else min(0.22 + 0.06 * chart.lanes, 0.6)
         )
         height = 0.5 + down * min(0.45 + row_height * max(len(chart.xs), 2), 40)
-    figure = Figure(figsize=((7.0, 8.4, 10.0)[across - 1], height), layout="constrained")
-    FigureCanvasAgg(figure)
+    figure = FramedFigure(*(size or ((7.0, 8.4, 10.0)[across - 1], height)))
     peaks = chart.points.groupby("panel", sort=False)["y"].max()
     # One scale lets panels be compared, unless it would flatten some of them.
     alike = chart.log or chart.references or peaks.max() <= 6 * peaks.min()
@@ -232,23 +276,25 @@ def _canvas(chart: _Chart, panels: list[Any]) -> tuple[Figure, dict[Any, Axes]]:
     return figure, dict(zip(panels, grid, strict=False))
 
 
-def _room(panels: int) -> int:
-    """About how many digits fit across each panel."""
-    return 60 if panels == 1 else 44 if panels in (2, 4) else 34
+def _title_panel(axes: Axes, name: str, figure_inches: float) -> None:
+    letters = 9 * figure_inches / axes.get_gridspec().ncols  # type: ignore[union-attr]
+    axes.set_title(wrapped(shorten(name, 80), letters), loc="left")
 
 
-def _draw_panel(axes: Axes, chart: _Chart, panel: Any, panels: int) -> None:
+def _draw_panel(axes: Axes, chart: _Chart, panel: Any) -> None:
     points = chart.points[chart.points["panel"] == panel]
     if chart.points.empty:
         axes.set_axis_off()
-        axes.text(0.5, 0.5, f"No row has a value for {chart.y}.", color=MUTED, ha="center")
+        axes.text(0.5, 0.5, f"No row has a value for {chart.y}.", color=muted_colour(), ha="center")
         return
     if chart.log:
         (axes.set_yscale if chart.lines else axes.set_xscale)("log")
     if chart.lines:
         marks.draw_lines(axes, points, chart.series)
-        scales.parameter_axis(axes, chart.x, np.array(chart.xs, float), _room(panels))
-        axes.margins(x=0.03, y=0.08)
+        scales.parameter_axis(axes, chart.x, np.array(chart.xs, float))
+        # The name of a ceiling needs room between its line and a frame above it.
+        is_tight = panel in chart.references and axes.spines["top"].get_visible()
+        axes.margins(x=0.03, y=0.18 if is_tight else 0.08)
     else:
         marks.draw_rows(axes, points, chart.series, chart.xs, chart.y, chart.bars, chart.unit)
     if panel in chart.references:
@@ -264,66 +310,37 @@ def _draw_panel(axes: Axes, chart: _Chart, panel: Any, panels: int) -> None:
         axes.autoscale_view()
 
 
-def _label_axes(grid: list[Axes], chart: _Chart, xlabel: str, ylabel: str) -> None:
-    if chart.lines:
-        bottom, left = xlabel, ylabel
-    else:
-        bottom, left = ylabel, "" if xlabel in ("variant", "problem", "job", RUN) else xlabel
+def _label_axes(
+    grid: list[Axes], chart: _Chart, xlabel: str | None, y_title: str, y_is_callers: bool
+) -> None:
+    x_title = column(chart.x).heading if xlabel is None else xlabel
+    if xlabel is None and chart.x in _SELF_EXPLAINING and not chart.lines:
+        x_title = ""
+    # Each title, and whether the caller wrote it.
+    titles = [(x_title, xlabel is not None), (y_title, y_is_callers)]
+    bottom, left = titles if chart.lines else reversed(titles)
     across = grid[0].get_gridspec().ncols  # type: ignore[union-attr]
-    for axes in grid[::across]:
-        axes.set_ylabel("\n".join(frame.wrapped(left, 44 if len(grid) == 1 else 32)))
+    labels = [(axes.yaxis.label, left) for axes in grid[::across]]
     for axes in grid[-across:]:
-        axes.set_xlabel(bottom)
+        labels.append((axes.xaxis.label, bottom))
         axes.tick_params(labelbottom=True)
+    for label, (words, is_callers) in labels:
+        label.set_text(words)
+        if is_callers:
+            allow_mathematics(label)
 
 
-def _name_series(figure: Figure, chart: _Chart) -> None:
-    if chart.points.empty:
-        return
+def _handles(figure: Figure, chart: _Chart) -> dict[str, Any]:
+    """What stands for each series in a legend, by its name."""
+    drawn: list[Any] = [each for axes in figure.axes for each in (*axes.lines, *axes.containers)]
+    handles = {each.get_label(): each for each in drawn}
+    return {name: handles[name] for name, _ in chart.series.values()}
+
+
+def _end_labels(figure: Figure, chart: _Chart) -> Sequence[Text]:
+    """Names the lines at their ends, if there is one panel and all lines reach its right edge."""
     if chart.lines and len(figure.axes) == 1 and len(chart.series) <= _MOST_END_LABELS:
         ends = chart.points[chart.points["x"] == chart.xs[-1]]
         if len(ends) == len(chart.series):
-            marks.label_ends(figure.axes[0], ends, chart.series)
-            return
-    drawn: list[Any] = [each for axes in figure.axes for each in (*axes.lines, *axes.containers)]
-    handles = {each.get_label(): each for each in drawn}
-    names = [name for name, _ in chart.series.values()]
-    frame.legend(figure, [handles[name] for name in names], names)
-
-
-def _conditions(run: Run, rows: DataFrame, chart: _Chart, shown: set[str | None], load: str) -> str:
-    """The card, what was held fixed, and what was chosen for the reader."""
-    places = [column for column in shown if column]
-
-    def varies_at_a_point(column: str) -> bool:
-        return rows.groupby(places, dropna=False)[column].nunique().max() > 1
-
-    hidden = (name for name in ("variant", "timing", "job") if name in rows and name not in shown)
-    fixed, chosen = [], list(filter(varies_at_a_point, hidden))
-    for column in run.results.columns:
-        if column.startswith(PARAM_PREFIX) and column in rows and column not in shown:
-            name, values = column.removeprefix(PARAM_PREFIX), distinct(rows[column])
-            if len(values) == 1:
-                fixed.append(shorten(f"{name}={setting(values[0])}", marks.NAME_WIDTH))
-            elif values and varies_at_a_point(column):
-                chosen.append(name)
-    held = ", ".join(fixed) if len(fixed) <= 6 else ""
-    device = run.manifest.get("device") or {}
-    cards = distinct(run.results["device"]) or [device.get("name", "")]
-    if device.get("kind") == "host":
-        return dotted(f"Compiled for {device.get('arch', 'a GPU')}", held, "nothing was timed")
-    modes, clocks = (
-        [text for text in distinct(rows[name]) if text] if name in rows else []
-        for name in ("timing", "timer")
-    )
-    dashes = listing(name for _, name in chart.references.values() if chart.reference_in_subtitle)
-    return dotted(
-        listing(cards),
-        held,
-        len(modes) == 1 and f"{modes[0]} cache",
-        load,
-        len(clocks) > 1 and f"different clocks ({', '.join(clocks)})",
-        chosen and f"best value of {listing(chosen)} at each point",
-        chart.points["low"].notna().any() and "95% intervals",
-        dashes and f"dashes: {dashes}",
-    )
+            return marks.label_ends(figure.axes[0], ends, chart.series)
+    return []

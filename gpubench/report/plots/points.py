@@ -17,10 +17,20 @@ def column_named(rows: pd.DataFrame, name: str, measured: bool = False) -> str:
     parameter = PARAM_PREFIX + name
     if parameter in rows and (name not in rows or (name in RESULTS and not measured)):
         return parameter
+    if name == "problem" and _names_tell_problems_apart(rows):
+        return "problem_name"
     if name in rows:
         return name
+    if name == "name" and "problem_name" in rows:
+        return "problem_name"
     names = (str(column).removeprefix(PARAM_PREFIX) for column in rows.columns)
     raise ValueError(f"plot() has no column '{name}'. {suggest(name, names)}")
+
+
+def _names_tell_problems_apart(rows: pd.DataFrame) -> bool:
+    if "problem_name" not in rows or "problem" not in rows or (rows["problem_name"] == "").any():
+        return False
+    return bool(rows["problem_name"].nunique() == rows["problem"].nunique())
 
 
 def is_rate(column: str) -> bool:

@@ -1,4 +1,4 @@
-"""Axis titles, scales and ticks that suit the column on them."""
+"""Scales and ticks that suit the column on them."""
 
 from collections.abc import Callable, Sequence
 from math import log2
@@ -6,65 +6,27 @@ from math import log2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, YAxis
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullLocator
 
-from gpubench.report.words import brief, number, percent
-from gpubench.store.columns import COUNT_PREFIX, COUNTER_PREFIX, PARAM_PREFIX, RATE_PREFIX
+from gpubench.report.words import brief, number, percent, size
+from gpubench.store.columns import column
 
-_TITLES = {
-    "gb_per_s": "bandwidth (GB/s)",
-    "gops_per_s": "operations (billions a second)",
-    "copy_share": "share of copy bandwidth",
-    "peak_share": "share of peak",
-    "bound": "bound by",
-    "burst_us": "time in bursts (µs)",
-    "power_w": "power (W)",
-    "energy_mj": "energy a launch (mJ)",
-    "tolerance": "own tolerance",
-    "spill_bytes": "spilled bytes",
-    "speedup": "speed-up over the baseline",
-    "parent_speedup": "speed-up over the parent",
-    "host_us": "host time (µs)",
-    "setup_us": "set-up time (µs)",
-    "registers": "registers a thread",
-    "instructions": "instructions in the SASS",
-    "global_loads": "global loads in the SASS",
-    "global_stores": "global stores in the SASS",
-}
-_UNITS = {"_us": "µs", "_ns": "ns", "_ms": "ms", "_gb_per_s": "GB/s", "_mhz": "MHz"}
-_SHARES = ("_share", "occupancy", "_efficiency")
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 # Beyond this ratio of largest to smallest, a linear axis would flatten the small values.
 _LOG_RATIO = 40
+# matplotlib's `get_tick_space` counts labels of about this many digits.
+_DIGITS_PER_TICK_SPACE = 4.4
 
 
-def title_of(column: str) -> str:
-    if column in _TITLES:
-        return _TITLES[column]
-    if column.startswith(PARAM_PREFIX):
-        return column.removeprefix(PARAM_PREFIX)
-    name = column.removeprefix(COUNTER_PREFIX).removeprefix(COUNT_PREFIX)
-    if name.startswith(RATE_PREFIX):
-        name = name.removeprefix(RATE_PREFIX)
-        name = name.replace("bytes", "bandwidth (GB/s)") if is_bandwidth(column) else name
-        name += "" if is_bandwidth(column) else " (billions a second)"
-    for suffix, unit in _UNITS.items():
-        if name.endswith(suffix):
-            name = f"{name.removesuffix(suffix)} ({unit})"
-    return name.replace("_", " ")
+def is_bandwidth(name: str) -> bool:
+    return column(name).unit == "GB/s"
 
 
-def is_bandwidth(column: str) -> bool:
-    return column.endswith("gb_per_s") or (
-        column.startswith(RATE_PREFIX) and column.endswith("bytes")
-    )
-
-
-def value_text(column: str, value: float, whole: bool) -> str:
+def value_text(name: str, value: float, whole: bool) -> str:
     """A value beside its bar. `whole` says that its neighbours are all integers too."""
-    if column.endswith(_SHARES):
+    if column(name).is_share:
         return percent(value)
-    if column.endswith("speedup"):
+    if name.endswith("speedup"):
         return f"{number(value)}×"
     return brief(value) if whole else number(value)
 
@@ -73,26 +35,67 @@ def wants_log(values: np.ndarray) -> bool:
     return bool(len(values) and values.min() > 0 and values.max() > _LOG_RATIO * values.min())
 
 
-def measure_ticks(axis: Axis, column: str, values: np.ndarray, unit: float = 1) -> None:
-    """Plain figures along the axis that carries the measurement, in multiples of `unit`."""
+def measure_ticks(axis: Axis, name: str, values: np.ndarray, unit: float = 1) -> None:
+    """Puts plain figures along the axis that carries the column, in multiples of `unit`."""
+    is_share = column(name).is_share
     if axis.get_scale() == "log":
         few_decades = values.max() < 300 * values.min()
         # Figures need more room side by side than one above another.
         steps = (1, 2, 5) if isinstance(axis, YAxis) else (1, 3)
-        axis.set_major_locator(LogLocator(subs=steps if few_decades else (1,)))
+        ticks: Locator = LogLocator(subs=steps if few_decades else (1,))
         axis.set_minor_locator(NullLocator())
     else:
-        whole = bool((values == values.round()).all()) and not column.endswith(_SHARES)
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=whole))
-    if column.endswith(_SHARES):
+        whole = bool((values / unit % 1 == 0).all()) and not is_share
+        ticks = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=whole)
+    if is_share:
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{brief(100 * value)}%"))
     else:
-        times = "×" if column.endswith("speedup") else ""
+        times = "×" if name.endswith("speedup") else ""
         axis.set_major_formatter(FuncFormatter(lambda value, _: _decimal(value / unit) + times))
+    ticks.set_axis(axis)
+
+    def round_values(low: float, high: float) -> list[float]:
+        return [unit * tick for tick in ticks.tick_values(low / unit, high / unit)]
+
+    axis.set_major_locator(_UncrowdedTicks(round_values))
 
 
-def parameter_axis(axes: Axes, column: str, values: np.ndarray, room: int) -> None:
-    """Scales x to the sorted, distinct `values`, with ticks that fit in `room` characters."""
+class _UncrowdedTicks(Locator):
+    """Of the candidates between an axis's two ends, as many as fit at its present length."""
+
+    def __init__(self, candidates: Callable[[float, float], Sequence[float]]) -> None:
+        self._candidates = candidates
+
+    def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
+        assert isinstance(self.axis, Axis)
+        default = LogLocator() if self.axis.get_scale() == "log" else MaxNLocator()
+        default.set_axis(self.axis)
+        return default.nonsingular(v0, v1)
+
+    def __call__(self) -> list[float]:
+        axis = self.axis
+        assert isinstance(axis, Axis)
+        low, high = sorted(axis.get_view_interval())
+        ticks = [tick for tick in self._candidates(low, high) if low <= tick <= high]
+        if len(ticks) < 2:
+            return ticks
+        *places, start, end = axis.get_transform().transform(np.array([*ticks, low, high]))
+        if isinstance(axis, YAxis):
+            # There, a tick's space is two lines of text.
+            spaces_per_label = 0.6
+        else:
+            digits = max(len(axis.get_major_formatter()(tick)) for tick in ticks)
+            spaces_per_label = (digits + 1.5) / _DIGITS_PER_TICK_SPACE
+        least_gap = (end - start) * spaces_per_label / max(1, axis.get_tick_space())
+        kept = [0]
+        for index in range(1, len(ticks)):
+            if places[index] - places[kept[-1]] >= least_gap:
+                kept.append(index)
+        return [ticks[index] for index in kept]
+
+
+def parameter_axis(axes: Axes, name: str, values: np.ndarray) -> None:
+    """Scales x to suit the sorted, distinct `values` of that column."""
     if _doubles(values):
         if values[0] > 0:
             axes.set_xscale("log", base=2)
@@ -100,12 +103,10 @@ def parameter_axis(axes: Axes, column: str, values: np.ndarray, room: int) -> No
             axes.set_xscale("symlog", base=2, linthresh=values[1], linscale=0.5)
         axes.xaxis.set_minor_locator(NullLocator())
     ticks = _candidates(values, axes.get_xscale() != "linear")
-    write = _tick_writer(column, ticks)
+    write = _tick_writer(name, ticks)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: write(value)))
     if ticks:
-        places = axes.xaxis.get_transform().transform(np.array([*ticks, values[0], values[-1]]))
-        characters = (places[:-2] - places[-2]) * room / ((places[-1] - places[-2]) or 1)
-        axes.set_xticks(_uncrowded(ticks, characters, max(len(write(t)) for t in ticks) + 1.5))
+        axes.xaxis.set_major_locator(_UncrowdedTicks(lambda *_: ticks))
 
 
 def _doubles(values: np.ndarray) -> bool:
@@ -127,26 +128,11 @@ def _candidates(values: np.ndarray, logarithmic: bool) -> list[float]:
     return (2.0 ** np.arange(np.ceil(first), np.floor(last) + 1)).tolist()
 
 
-def _uncrowded(ticks: Sequence[float], places: np.ndarray, width: float) -> list[float]:
-    kept = [0]
-    for index in range(1, len(ticks)):
-        if places[index] - places[kept[-1]] >= width:
-            kept.append(index)
-    return [ticks[index] for index in kept]
-
-
-def _tick_writer(column: str, ticks: Sequence[float]) -> Callable[[float], str]:
-    if column.endswith("bytes"):
-        return _size
+def _tick_writer(name: str, ticks: Sequence[float]) -> Callable[[float], str]:
+    if name.endswith("bytes"):
+        return size
     powers = all(tick >= 1 and log2(tick).is_integer() for tick in ticks)
     return _power if ticks and powers and ticks[-1] > 2**16 else _decimal
-
-
-def _size(size_bytes: float) -> str:
-    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if size_bytes >= scale:
-            return f"{brief(size_bytes / scale)} {unit}"
-    return f"{brief(size_bytes)} B"
 
 
 def _power(value: float) -> str:

@@ -1,20 +1,23 @@
 """The plots of an experiment that brings none, and of a sweep. Their number is bounded."""
 
 from dataclasses import replace
+from typing import Any
 
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from gpubench.model import Status
+from gpubench.report.plots.labels import literal
 from gpubench.report.plots.loads import in_bursts
 from gpubench.report.plots.plot import plot
 from gpubench.report.plots.points import distinct, is_numeric
 from gpubench.report.plots.roofline import roofline
+from gpubench.report.plots.style import house_style
 from gpubench.report.results import Results, grouped
 from gpubench.report.several import RUN, SideBySide, combined
 from gpubench.report.summary import JobSummary
 from gpubench.report.words import dotted, setting, spread
-from gpubench.store.columns import PARAM_PREFIX
+from gpubench.store.columns import PARAM_PREFIX, column
 from gpubench.store.run import Run
 from gpubench.store.tables import records
 
@@ -34,19 +37,28 @@ _SETTINGS = ("timing", "load", "device", "seed")
 _COMPILER_PLOTS = {"registers": "Registers", "global_loads": "Global loads"}
 
 
+def _plot(run: Run, *columns: str, title: str | None, **options: Any) -> Figure:
+    """`plot`, in gpubench's own style. These titles hold users' names, and no mathematics."""
+    with house_style():
+        return plot(run, *columns, title=title and literal(title), **options)
+
+
 def standard_figures(results: Results) -> dict[str, Figure]:
+    """The plots of a run whose analysis drew none, by the stem of their files."""
     run = results.run
-    rows, of = _followed(results, run.results)
+    rows, of = _shown_variants(results, run.results)
     if not results.timed:
         return _compiler_figures(run, rows[rows["problem"] == results.headline], of)
     rows = rows[rows["status"] == Status.OK]
     y = _measure(rows)
     headline = rows[rows["problem"] == results.headline]
     figures = {}
-    sizes = _varied(rows, results.problem_params)
+    sizes = _problem_axes(rows, results)
     knobs = _varied(headline, results.knob_params)
     if headline["variant"].nunique() > 1 or not (sizes or knobs):
-        figures["variants"] = plot(run, "variant", rows=headline, title=f"Time{of}" if of else None)
+        figures["variants"] = _plot(
+            run, "variant", rows=headline, title=f"Time{of}" if of else None
+        )
     if sizes:
         figures["problems"] = _across(run, rows, sizes[0], y, sizes[1:], of)
     # Times that span decades hide the gaps between variants.
@@ -61,20 +73,20 @@ def standard_figures(results: Results) -> dict[str, Figure]:
 def further_figures(results: Results) -> dict[str, Figure]:
     """Those that are drawn beside an experiment's own plots too."""
     run, figures = results.run, {}
-    rows, of = _followed(results, run.results)
+    rows, of = _shown_variants(results, run.results)
     rated = rows[rows["best"] & (rows["peak_share"] > 0) & (rows["bytes"] > 0)]
     if len(rated) and run.manifest["copy_gb_per_s"]:
         figures["roofline"] = roofline(results, records(rated))
     rows = rows[(rows["status"] == Status.OK) & (rows["problem"] == results.headline)]
     if rows["energy_mj"].notna().any():
         title = f"Energy for one launch{of}"
-        figures["energy"] = plot(run, "variant", "energy_mj", rows=rows, title=title)
+        figures["energy"] = _plot(run, "variant", "energy_mj", rows=rows, title=title)
     if rows["tried_s"].nunique() > 1:
         knobs = [PARAM_PREFIX + name for name in results.knob_params]
         leaders = _leaders(in_bursts(rows)).assign(**dict.fromkeys(knobs))
         load = " in bursts" if (rows["load"] == "sustained").any() else ""
         title, xlabel = f"The best time so far{load}{of}", "seconds of search"
-        figures["search_progress"] = plot(run, "tried_s", rows=leaders, title=title, xlabel=xlabel)
+        figures["search_progress"] = _plot(run, "tried_s", rows=leaders, title=title, xlabel=xlabel)
     return figures
 
 
@@ -96,14 +108,14 @@ def sweep_figures(sweep: Run, jobs: list[JobSummary]) -> dict[str, Figure]:
     for name in distinct(sweep.results["experiment"])[:_MOST_EXPERIMENTS]:
         rows = sweep.results[sweep.results["experiment"] == name]
         first = all_results[rows["job"].iloc[0]]
-        rows, of = _followed(first, rows.assign(job=rows["job"].map(labels)))
+        rows, of = _shown_variants(first, rows.assign(job=rows["job"].map(labels)))
         timed = rows[rows["status"] == Status.OK]
         rows, y = (timed, _measure(timed)) if len(timed) else (rows, "registers")
         # As if the sweep had no other experiment, so that variants keep their jobs' colours.
         own = {"variants": first.variants} | ({} if len(timed) else first.manifest)
         run = replace(sweep, results=rows, manifest=sweep.manifest | own)
         if rows[y].notna().any():
-            sizes = _varied(rows, first.problem_params)
+            sizes = _problem_axes(rows, first)
             figures[name] = _across_jobs(run, y, sizes, f"{of} in {name}")
     return figures
 
@@ -114,7 +126,7 @@ def side_by_side_figures(runs: SideBySide) -> dict[str, Figure]:
     alike = grouped(runs.runs.items(), lambda each: each[1].manifest["experiment"])
     for experiment, own in list(alike.items())[:_MOST_EXPERIMENTS]:
         run, first = combined(dict(own)), runs.summaries[own[0][0]].results
-        rows, of = _followed(first, run.results[run.results["best"]])
+        rows, of = _shown_variants(first, run.results[run.results["best"]])
         if rows.empty:
             continue
         y, of = _measure(rows), f"{of} in {experiment}" if len(alike) > 1 else of
@@ -122,15 +134,15 @@ def side_by_side_figures(runs: SideBySide) -> dict[str, Figure]:
         shared = list(counts.index[counts == counts.max()])
         at = rows[rows["problem"] == (first.headline if first.headline in shared else shared[-1])]
         title = f"{_NOUNS[y]}{of} in each run"
-        figures[experiment] = plot(run, "variant", y, rows=at, by=RUN, title=title)
-        if sizes := _varied(rows, first.problem_params):
+        figures[experiment] = _plot(run, "variant", y, rows=at, by=RUN, title=title)
+        if sizes := _problem_axes(rows, first):
             # The other parameters stay as they are in the first plot.
             held = rows.merge(at[sizes[1:]].head(1)) if sizes[1:] else rows
             figures[f"{experiment}_problems"] = _across(run, held, sizes[0], y, [RUN], of)
     return figures
 
 
-def _followed(results: Results, rows: DataFrame) -> tuple[DataFrame, str]:
+def _shown_variants(results: Results, rows: DataFrame) -> tuple[DataFrame, str]:
     """Of too many variants, the baseline and the fastest, and the words for a title to say so."""
     if len(results.variants) <= _MOST_VARIANTS:
         return rows, ""
@@ -184,6 +196,15 @@ def _measure(rows: DataFrame) -> str:
     return next((y for y in rates if (rows[y] > 0).all()), "time_us")
 
 
+def _problem_axes(rows: DataFrame, results: Results) -> list[str]:
+    """The columns that tell the problems apart, the best x axis first."""
+    params = _varied(rows, results.problem_params)
+    if rows["problem_name"].nunique() < 2:
+        return params
+    by_name = rows.groupby("problem_name")
+    return ["problem_name", *(name for name in params if by_name[name].nunique().max() > 1)]
+
+
 def _varied(rows: DataFrame, names: list[str]) -> list[str]:
     """The columns of the parameters that take several values, the best x axis first."""
     columns = [PARAM_PREFIX + name for name in names if rows[PARAM_PREFIX + name].nunique() > 1]
@@ -192,34 +213,33 @@ def _varied(rows: DataFrame, names: list[str]) -> list[str]:
 
 def _across(run: Run, rows: DataFrame, x: str, y: str, rest: list[str], of: str) -> Figure:
     """`y` against `x`, with a panel for each combination of the `rest`."""
-    title = f"{_NOUNS[y]}{of} by {x.removeprefix(PARAM_PREFIX)}"
+    title = f"{_NOUNS[y]}{of} by {column(x).title}"
     if x != "variant" and not is_numeric(rows[x].dropna()):
         rows, title = _thinned(rows, x, _MOST_NAMES, title, "values")
     if not rest:
-        return plot(run, x, y, rows=rows, title=title)
-    names = ["" if column == RUN else f"{column.removeprefix(PARAM_PREFIX)}=" for column in rest]
+        return _plot(run, x, y, rows=rows, title=title)
+    names = ["" if name == RUN else f"{column(name).title}=" for name in rest]
     panel = [
         ", ".join(name + setting(value) for name, value in zip(names, values, strict=True))
         for values in rows[rest].itertuples(index=False)
     ]
     rows, title = _thinned(rows.assign(_panel=panel), "_panel", _MOST_PANELS, title, "panels")
-    return plot(run, x, y, rows=rows, panels="_panel", title=title)
+    return _plot(run, x, y, rows=rows, panels="_panel", title=title)
 
 
-def _thinned(
-    rows: DataFrame, column: str, most: int, title: str, noun: str
-) -> tuple[DataFrame, str]:
-    values = distinct(rows[column])
+def _thinned(rows: DataFrame, name: str, most: int, title: str, noun: str) -> tuple[DataFrame, str]:
+    """The rows with at most so many values of that column, and a title that says so."""
+    values = distinct(rows[name])
     if len(values) <= most:
         return rows, title
-    kept = rows[column].isin(spread(values, most)) | rows[column].isna()
+    kept = rows[name].isin(spread(values, most)) | rows[name].isna()
     return rows[kept], f"{title} ({most} of {len(values):,} {noun})"
 
 
 def _compiler_figures(run: Run, rows: DataFrame, of: str) -> dict[str, Figure]:
     rows = rows.dropna(subset="registers").drop_duplicates("variant")
     return {
-        y: plot(run, "variant", y, rows=rows, title=f"{title}{of}, as the compiler reports them")
+        y: _plot(run, "variant", y, rows=rows, title=f"{title}{of}, as the compiler reports them")
         for y, title in _COMPILER_PLOTS.items()
         if rows[y].notna().any()
     }
