@@ -6,6 +6,7 @@ from functools import cached_property
 
 from gpubench.errors import InputError
 from gpubench.model import Row
+from gpubench.ranking.speedup import is_narrow
 from gpubench.report.notices import faulty_on_cpu
 from gpubench.report.results import Results, grouped
 from gpubench.store.manifest import Manifest
@@ -45,7 +46,7 @@ class ExportRow:
     @property
     def doubts(self) -> list[str]:
         """Why the row may be wrong on other inputs. They go wherever its speed is claimed."""
-        condition = self.row["warning"] if "narrow" in self.row["findings"].split() else ""
+        condition = self.row["warning"] if is_narrow(self.row) else ""
         return list(filter(None, [condition, self.cpu_fault]))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from gpubench.exports.entries import ExportRow, SavedRun
+from gpubench.exports.summary import summary_table
 from gpubench.exports.text_table import TextColumn, TextTable, one_line
 from gpubench.model import Status
 from gpubench.ranking.speedup import is_sustained
@@ -61,7 +62,8 @@ def notes(saved: SavedRun) -> list[str]:
 
 
 def tables(saved: SavedRun) -> list[TextTable]:
-    return [best_rows(saved)]
+    summary = summary_table(saved)
+    return [summary, best_rows(saved)] if summary else [best_rows(saved)]
 
 
 def best_rows(saved: SavedRun, experiment_heading: str = "") -> TextTable:

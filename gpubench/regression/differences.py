@@ -12,6 +12,8 @@ from gpubench.store.run import Run
 
 CARD_UUID = "card's UUID"
 _MOST_NAMES = 12
+# With the values that describe a run from before they existed.
+_SETTINGS_THAT_OLD_RUNS_LACK = {"load": "burst", "check": True, "mode": ["forward"]}
 
 
 class Difference(NamedTuple):
@@ -65,7 +67,7 @@ def _facts(manifests: Sequence[Manifest]) -> defaultdict[str, set[str]]:
     """The values of each fact, such as the driver. A sweep's jobs may have had several."""
     facts = defaultdict[str, set[str]](set)
     for manifest in manifests:
-        settings = manifest["settings"]
+        settings = _SETTINGS_THAT_OLD_RUNS_LACK | manifest["settings"]
         named = {
             "card": manifest["device"].get("name"),
             CARD_UUID: manifest["device"].get("uuid"),

@@ -9,7 +9,7 @@ import numpy as np
 from pandas import DataFrame
 
 from gpubench.model import FAILURES, Row, Status
-from gpubench.ranking.speedup import is_sustained
+from gpubench.ranking.speedup import is_narrow, is_sustained
 from gpubench.regression.pairs import JobRow, Pair
 from gpubench.report.notices import faulty_on_cpu
 from gpubench.store.columns import ROW_KEY
@@ -18,7 +18,7 @@ from gpubench.store.tables import JOB
 from gpubench.timing.statistics import verdict, welch
 
 
-class Fate(StrEnum):
+class Outcome(StrEnum):
     """What became of a row, in the order in which a reader is told."""
 
     # These four have times and an interval.
@@ -38,14 +38,20 @@ class Fate(StrEnum):
     NEW = "new"
 
 
-MEASURED = (Fate.SLOWER, Fate.FASTER, Fate.UNCLEAR, Fate.SAME)
-REGRESSIONS = (Fate.SLOWER, Fate.NOW_FAILS, Fate.CPU_FAULT, Fate.NO_LONGER_RUNS, Fate.GONE)
+MEASURED = (Outcome.SLOWER, Outcome.FASTER, Outcome.UNCLEAR, Outcome.SAME)
+REGRESSIONS = (
+    Outcome.SLOWER,
+    Outcome.NOW_FAILS,
+    Outcome.CPU_FAULT,
+    Outcome.NO_LONGER_RUNS,
+    Outcome.GONE,
+)
 
 
 @dataclass(frozen=True)
 class Change:
     pair: Pair
-    outcome: Fate
+    outcome: Outcome
     reason: str = ""
     # Old and new.
     times_us: tuple[float, float] = (nan, nan)
@@ -64,7 +70,7 @@ class Change:
 
     @property
     def is_narrow(self) -> bool:
-        return bool(self.pair.new and self.pair.new.is_narrow)
+        return bool(self.pair.new and is_narrow(self.pair.new.row))
 
     @property
     def condition(self) -> str:
@@ -73,7 +79,7 @@ class Change:
 
     @property
     def became_narrow(self) -> bool:
-        return self.is_narrow and not (self.pair.old and self.pair.old.is_narrow)
+        return self.is_narrow and not (self.pair.old and is_narrow(self.pair.old.row))
 
 
 def judge(old: Run, new: Run, pairs: Sequence[Pair], margin: float) -> list[Change]:
@@ -86,7 +92,7 @@ def judge(old: Run, new: Run, pairs: Sequence[Pair], margin: float) -> list[Chan
         if pair.new is None:
             # Two searches try different knobs.
             is_lost = is_repeat and pair.latest.ran and _search_key(pair.row) not in searched
-            untimed.append(Change(pair, Fate.GONE if is_lost else Fate.NOT_REPEATED))
+            untimed.append(Change(pair, Outcome.GONE if is_lost else Outcome.NOT_REPEATED))
         elif outcome := _outcome_without_times(pair.old, pair.new):
             untimed.append(Change(pair, *outcome))
         else:
@@ -95,7 +101,7 @@ def judge(old: Run, new: Run, pairs: Sequence[Pair], margin: float) -> list[Chan
             if min(len(was), len(now)) > 1:
                 timed.append((pair, was, now))
             else:
-                untimed.append(Change(pair, Fate.NO_VERDICT, "too few samples"))
+                untimed.append(Change(pair, Outcome.NO_VERDICT, "too few samples"))
     return [_measure(pair, was, now, len(timed), margin) for pair, was, now in timed] + untimed
 
 
@@ -118,28 +124,28 @@ def _search_key(row: Row) -> Hashable:
     return row["experiment"], row["timing"], row["variant"], frozenset(row["problem"].split(", "))
 
 
-def _outcome_without_times(old: JobRow | None, new: JobRow) -> tuple[Fate, str] | None:
+def _outcome_without_times(old: JobRow | None, new: JobRow) -> tuple[Outcome, str] | None:
     """The outcome and its reason, or None if the two rows have times that can be compared."""
     status = ": ".join(filter(None, [new.row["status"], new.row["message"]]))
     fault = faulty_on_cpu(new.job).get(new.row["variant"])
     if fault and new.row["status"] != Status.SKIPPED:
         # Even if the old run had it too: the card's answer and time look as if all were well.
-        return Fate.CPU_FAULT, fault["message"]
+        return Outcome.CPU_FAULT, fault["message"]
     failed_before = old is not None and old.row["status"] in FAILURES
     if new.row["status"] in FAILURES:
         # Also with no old row: a `small` problem gets rows on a GPU only once it fails.
-        return Fate.STILL_FAILS if failed_before else Fate.NOW_FAILS, status
+        return Outcome.STILL_FAILS if failed_before else Outcome.NOW_FAILS, status
     if old is None:
-        return Fate.NEW, ""
+        return Outcome.NEW, ""
     if failed_before and new.ran:
-        return Fate.MENDED, f"was {old.row['status']}"
+        return Outcome.MENDED, f"was {old.row['status']}"
     if old.row["status"] == new.row["status"] == Status.CHECKED:
-        return Fate.RIGHT_IN_BOTH, ""
+        return Outcome.RIGHT_IN_BOTH, ""
     if old.row["status"] == new.row["status"] == Status.OK:
         reason = _why_not_comparable(old.row, new.row)
-        return (Fate.NO_VERDICT, reason) if reason else None
+        return (Outcome.NO_VERDICT, reason) if reason else None
     has_stopped = old.ran and not new.ran and _same_kind_of_device(old, new)
-    outcome = Fate.NO_LONGER_RUNS if has_stopped else Fate.NO_VERDICT
+    outcome = Outcome.NO_LONGER_RUNS if has_stopped else Outcome.NO_VERDICT
     return outcome, f"was {old.row['status']}, now {status}"
 
 
@@ -177,7 +183,7 @@ def _measure(
     speedup = welch(old_logs, new_logs, intervals)
     return Change(
         pair,
-        Fate(verdict(speedup, margin)),
+        Outcome(verdict(speedup, margin)),
         times_us=(exp(old_logs.mean()), exp(new_logs.mean())),
         ratio=1 / speedup.value,
         low=1 / speedup.high,

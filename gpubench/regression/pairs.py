@@ -30,10 +30,6 @@ class JobRow:
         """Whether it was run and found right, with a time or without."""
         return self.row["status"] in (Status.OK, Status.CHECKED)
 
-    @property
-    def is_narrow(self) -> bool:
-        return "narrow" in self.row["findings"].split()
-
 
 @dataclass(frozen=True)
 class Pair:

@@ -4,16 +4,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from gpubench.regression.comparison import Comparison, NamedChange
-from gpubench.regression.judge import Fate
+from gpubench.regression.judge import Outcome
 from gpubench.report.plots.style import COLOURS, INK, MUTED, house_style
 from gpubench.report.words import shorten
 
 _GREY, _BLUE, _RED = COLOURS[:3]
 _LOOKS = {
-    Fate.SLOWER: (_RED, ">"),
-    Fate.FASTER: (_BLUE, "<"),
-    Fate.UNCLEAR: (_GREY, "x"),
-    Fate.SAME: (_GREY, "o"),
+    Outcome.SLOWER: (_RED, ">"),
+    Outcome.FASTER: (_BLUE, "<"),
+    Outcome.UNCLEAR: (_GREY, "x"),
+    Outcome.SAME: (_GREY, "o"),
 }
 _NAME_WIDTH = 72
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from store.saving import CARD, make_row, samples_of, save_run, sweep_job, timed_row
 
-from gpubench import InputError, Run
+from gpubench import InputError, Run, load
 from gpubench.ranking.speedup import DRIFT_MARGIN
 from gpubench.regression.compare import compare
 from gpubench.regression.differences import differences
@@ -200,6 +200,13 @@ def test_of_many_flags_only_those_that_changed_are_listed():
         run.manifest.update(device={}, packages={}, settings={}, sources={}, files={}, flags=flags)
         run.manifest.update(compiler="", git_commit="", experiment="")
     assert differences(*runs, []) == [("flags", "-DB gone")]
+
+
+def test_a_setting_that_an_old_run_lacks_counts_as_it_was_then():
+    old = load(SAVED / "format_1_run")
+    settings = old.manifest["settings"] | {"load": "burst", "check": "strict", "mode": ["forward"]}
+    new = replace(old, manifest=old.manifest | {"settings": settings})
+    assert differences(old, new, []) == [("check", "True → strict")]
 
 
 def test_a_change_in_an_experiment_that_is_built_on_is_listed():
