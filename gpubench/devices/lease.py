@@ -1,7 +1,7 @@
 """Chooses a job's device, and keeps other jobs off its card."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -20,17 +20,28 @@ _POLL_S = 0.05
 
 @contextmanager
 def lease(device: str, card: Card | None, say: Callable[[str], None]) -> Iterator[Card]:
-    """The given card, or else the first free one. The system frees it however the job ends."""
-    candidates = [card] if card else [] if device == "host" else cards()
-    if not candidates:
-        if device == "cuda":
-            raise InputError(f"device=cuda needs a GPU. {why_no_card()} Or use device=host.")
-        if device == "auto":
-            why = why_unusable()
-            lead = f"The GPU cannot be used. {why}\nUntil then," if why else "No GPU, so"
-            say(f"{lead} kernels are checked on the CPU and not timed.")
+    """Yields the given card, or else the first free one, or the CPU if there is none."""
+    if card is None and (device == "host" or not cards()):
+        _explain_missing_card(device, say)
         yield host_card()
         return
+    with _first_free([card] if card else cards(), say) as free_card:
+        yield free_card
+
+
+def _explain_missing_card(device: str, say: Callable[[str], None]) -> None:
+    """Raises `InputError` if the user asked for a GPU."""
+    if device == "cuda":
+        raise InputError(f"device=cuda needs a GPU. {why_no_card()} Or use device=host.")
+    if device == "auto":
+        why = why_unusable()
+        opening = f"The GPU cannot be used. {why}\nUntil then," if why else "No GPU, so"
+        say(f"{opening} kernels are checked on the CPU and not timed.")
+
+
+@contextmanager
+def _first_free(candidates: Sequence[Card], say: Callable[[str], None]) -> Iterator[Card]:
+    """Waits for a card, and locks it. The system drops the lock however the job ends."""
     # Any user may add a lock here, or take one.
     with suppress(FileExistsError):
         LEASES.mkdir()
@@ -45,6 +56,6 @@ def lease(device: str, card: Card | None, say: Callable[[str], None]) -> Iterato
             with held:
                 yield candidate
             return
-        if not attempt:
+        if attempt == 0:
             say("Waiting for a GPU: other gpubench jobs have them all.")
         time.sleep(_POLL_S)

@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from math import prod
+from math import ceil, prod
 from pathlib import Path
 
 from gpubench.errors import Failure
@@ -19,11 +19,11 @@ _SHARED_UNIT_BYTES = 128
 
 
 def _round_up(value: int, unit: int) -> int:
-    return -(-value // unit) * unit
+    return ceil(value / unit) * unit
 
 
 def _warps(launch: Launch, device: DeviceInfo) -> int:
-    return -(-launch.block_threads // device.warp_size)
+    return ceil(launch.block_threads / device.warp_size)
 
 
 def _warps_by_registers(kernel: Kernel | ObservedKernel, device: DeviceInfo) -> int:
@@ -45,6 +45,7 @@ def resident_blocks(kernel: Kernel | ObservedKernel, launch: Launch, device: Dev
 
 
 def occupancy(kernel: Kernel | ObservedKernel, launch: Launch, device: DeviceInfo) -> float:
+    """The share of an SM's threads that the launch can keep resident."""
     warps = resident_blocks(kernel, launch, device) * _warps(launch, device)
     return warps * device.warp_size / device.max_threads_per_sm
 
@@ -55,7 +56,7 @@ def require_hopper(feature: str, device: DeviceInfo) -> None:
 
 
 def cluster_of(kernel: Kernel, launch: Launch) -> Dim3 | None:
-    """The launch's, or the kernel's `__cluster_dims__`."""
+    """The shape of a cluster, from the launch or the kernel's `__cluster_dims__`. None for none."""
     fixed = _fixed_clusters(kernel.ptx).get(kernel.symbol)
     if fixed and launch.cluster and launch.cluster != fixed:
         raise Failure(Status.INVALID, TwoClusterShapes(launch.cluster, fixed))

@@ -14,7 +14,7 @@ _MOST_AXES, _LONGEST_SIDE, _UNIT_BYTES = 5, 256, 16
 
 
 def check_map(wanted: TensorMap, array: Array, device: DeviceInfo) -> None:
-    """The driver would refuse the same, with no word of why."""
+    """Raises `Failure` with the rule that the map breaks. The driver would not say which."""
     require_hopper("a TensorMap", device)
     if rule := _broken_rule(wanted, array):
         raise Failure(Status.INVALID, BadTensorMap(wanted.name, wanted.box, rule))

@@ -16,22 +16,23 @@ from gpubench.errors import Failure
 from gpubench.findings.limits import NoRoomForCluster
 from gpubench.model import Dim3, Launch, Status
 
+# A larger cluster must be allowed by an attribute of the kernel.
 _PORTABLE_BLOCKS = 8
 
 
 def tensor_map(wanted: TensorMap, array: cupy.ndarray) -> bytes:
+    """The bytes of a `CUtensorMap` for the array."""
     types, prefix = driver.CUtensorMapDataType, "CU_TENSOR_MAP_DATA_TYPE_"
-    bits = getattr(types, f"{prefix}UINT{8 * array.itemsize}")
-    swizzle, promotion = (
-        f"{wanted.swizzle}B" if wanted.swizzle else "NONE",
-        f"L2_{wanted.l2_promotion}B" if wanted.l2_promotion else "NONE",
-    )
+    # A type that TMA does not know is copied as unsigned integers of its size.
+    unsigned = getattr(types, f"{prefix}UINT{8 * array.itemsize}")
+    swizzle = f"{wanted.swizzle}B" if wanted.swizzle else "NONE"
+    promotion = f"L2_{wanted.l2_promotion}B" if wanted.l2_promotion else "NONE"
     # The driver lists axes from the fastest, and leaves out that one's stride.
     shape = array.shape[::-1]
     strides = [array.itemsize * prod(shape[:axis]) for axis in range(1, len(shape) + 1)]
     made = checked(
         driver.cuTensorMapEncodeTiled(
-            getattr(types, prefix + array.dtype.name.upper(), bits),
+            getattr(types, prefix + array.dtype.name.upper(), unsigned),
             array.ndim,
             array.data.ptr,
             [driver.cuuint64_t(size) for size in shape],
@@ -50,6 +51,7 @@ def tensor_map(wanted: TensorMap, array: cupy.ndarray) -> bytes:
 def cluster_launcher(
     function: int, launch: Launch, cluster: Dim3, cooperative: bool, arguments: Sequence[bytes]
 ) -> Action:
+    """A function that launches the kernel in clusters. Raises `Failure` if none fits the card."""
     handle = driver.CUfunction(function)
     config = _config(launch, cluster, cooperative)
     try:
@@ -68,6 +70,7 @@ def cluster_launcher(
     values = [np.frombuffer(argument, np.uint8) for argument in arguments]
     pointers = np.array([value.ctypes.data for value in values], np.uintp)
 
+    # The default argument keeps alive the memory that `pointers` points to.
     def run(_kept: object = values) -> None:
         config.hStream = driver.CUstream(cupy.cuda.get_current_stream().ptr)
         checked(driver.cuLaunchKernelEx(config, handle, pointers.ctypes.data, 0))
@@ -87,5 +90,5 @@ def _config(launch: Launch, cluster: Dim3, cooperative: bool) -> driver.CUlaunch
     config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
     config.sharedMemBytes = launch.shared_bytes
     config.attrs = [shape, together] if cooperative else [shape]
-    config.numAttrs = 1 + cooperative
+    config.numAttrs = 2 if cooperative else 1
     return config

@@ -13,7 +13,7 @@ _CHANNEL_KINDS = {
 class CudaImage:
     def __init__(self, like: cupy.ndarray, surface: bool, normalized: bool) -> None:
         height, width, channels = (*like.shape, 1)[:3]
-        bits = [8 * like.itemsize * (channel < channels) for channel in range(4)]
+        bits = [8 * like.itemsize if channel < channels else 0 for channel in range(4)]
         layout = texture.ChannelFormatDescriptor(*bits, _CHANNEL_KINDS[like.dtype.kind])
         flags = runtime.cudaArraySurfaceLoadStore if surface else runtime.cudaArrayDefault
         self._array = texture.CUDAarray(layout, width, height, flags=flags)

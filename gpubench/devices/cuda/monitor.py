@@ -35,13 +35,14 @@ class Monitor:
     """What a card does not report, as under WSL2 or MIG, is left unknown."""
 
     def __init__(self, uuid: str) -> None:
-        _asked(pynvml.nvmlInit)
-        self._handle = _asked(pynvml.nvmlDeviceGetHandleByUUID, uuid)
+        _query(pynvml.nvmlInit)
+        self._handle = _query(pynvml.nvmlDeviceGetHandleByUUID, uuid)
         self._latest, self._latest_at = CardState(None, None, ()), -math.inf
 
     def read(self) -> CardState:
+        """The card's state, as of at most a tenth of a second ago."""
         if self._handle is not None and time.monotonic() - self._latest_at > _FRESH_S:
-            self._latest, self._latest_at = self._ask(), time.monotonic()
+            self._latest, self._latest_at = self._read_now(), time.monotonic()
         return self._latest
 
     def watch(self, opens: float, closes: float) -> tuple[list[tuple[float, float]], CardState]:
@@ -49,7 +50,7 @@ class Monitor:
         time.sleep(max(0, opens - time.monotonic()))
         steps, last_mj = [], None
         while (began := time.monotonic()) < closes:
-            energy_mj = self._handle and _asked(
+            energy_mj = self._handle and _query(
                 pynvml.nvmlDeviceGetTotalEnergyConsumption, self._handle
             )
             # A reading is up to a tenth of a second old, except just after it has changed.
@@ -59,27 +60,28 @@ class Monitor:
             time.sleep(_POLL_S)
         return steps, self.read()
 
-    def _ask(self) -> CardState:
-        reasons = _asked(pynvml.nvmlDeviceGetCurrentClocksEventReasons, self._handle) or 0
+    def _read_now(self) -> CardState:
+        reasons = _query(pynvml.nvmlDeviceGetCurrentClocksEventReasons, self._handle) or 0
         warnings: list[Finding] = [cause for cause, bits in _THROTTLES.items() if reasons & bits]
-        processes = _asked(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle) or ()
+        processes = _query(pynvml.nvmlDeviceGetComputeRunningProcesses, self._handle) or ()
         # One is this worker, whose id the driver may not share in a container. The job's own
         # process may be a notebook with a context, but it is waiting for us.
         if sum(process.pid != os.getppid() for process in processes) > 1:
             warnings.append(OtherProcess())
-        drawing = _asked(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self._handle) or ()
+        drawing = _query(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self._handle) or ()
         # With an OpenGL variant, this worker is in both lists.
         known = {os.getpid(), *(process.pid for process in processes)}
         if any(process.pid not in known for process in drawing):
             warnings.append(GraphicsProgram())
         return CardState(
-            _asked(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_SM),
-            _asked(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_MEM),
+            _query(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_SM),
+            _query(pynvml.nvmlDeviceGetClockInfo, self._handle, pynvml.NVML_CLOCK_MEM),
             tuple(warnings),
         )
 
 
-def _asked(query: Callable[..., Any], *arguments: object) -> Any:
+def _query(query: Callable[..., Any], *arguments: object) -> Any:
+    """NVML's answer, or None if this card or driver gives none."""
     try:
         return query(*arguments)
     except pynvml.NVMLError:

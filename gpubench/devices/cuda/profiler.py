@@ -22,8 +22,10 @@ _REMEDIES = {
 }
 # It notes in every run that the clocks are not fixed.
 _WARNING = r"==WARNING== *(?! |Note:)(.*)"
+# The worker launches this kernel before each row's. Its grid gives the row's number, or "mark".
 _MARKER = "gpubench_empty"
 
+# These give a metric's name, as in `_L1("sectors", "global", "ld")`.
 _L1 = "l1tex__t_{}_pipe_lsu_mem_{}_op_{}.sum".format
 _CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_{}.sum".format
 _SHARED = "smsp__inst_executed_op_shared_{}.sum".format
@@ -32,7 +34,7 @@ _INSTRUCTIONS = "smsp__inst_executed.sum"
 _ATOMIC_CYCLES = "lts__d_atomic_input_cycles_active"
 _DURATION = "gpu__time_duration.sum"
 
-# Over a variant's kernels: the sum of these metrics,
+# Our counters that are the sum of some metrics, over all of a row's kernels.
 _SUMS = {
     "local_sectors": (_L1("sectors", "local", "ld"), _L1("sectors", "local", "st")),
     "instructions": (_INSTRUCTIONS,),
@@ -49,7 +51,7 @@ _SUMS = {
     "busiest_atomic_cycles": (f"{_ATOMIC_CYCLES}.max",),
     "kernel_ns": (_DURATION,),
 }
-# the sum of the first over the sum of the second,
+# Those that are the sum of the first metric, divided by the sum of the second.
 _RATIOS = {
     "sectors_per_load": (_L1("sectors", "global", "ld"), _L1("requests", "global", "ld")),
     "sectors_per_store": (_L1("sectors", "global", "st"), _L1("requests", "global", "st")),
@@ -59,7 +61,7 @@ _RATIOS = {
     "atomic_hotspot": (f"{_ATOMIC_CYCLES}.max", f"{_ATOMIC_CYCLES}.avg"),
     "sm_busy": ("sm__cycles_active.sum", "sm__cycles_elapsed.sum"),
 }
-# and the mean of the first, weighted by the second.
+# Those that are the mean of the first metric, weighted by the second.
 _MEANS = {
     "load_efficiency": (_USED("ld"), _L1("sectors", "global", "ld")),
     "store_efficiency": (_USED("st"), _L1("sectors", "global", "st")),
@@ -80,7 +82,7 @@ STALLS = {
 }
 _SAMPLED = "smsp__pcsamp_warps_issue_stalled_"
 
-# For each instruction: the first of these metrics, less the second.
+# Our counts for each instruction: the first metric, minus the second if there is one.
 _BY_INSTRUCTION = {
     "instructions": ("inst_executed", ""),
     "sectors": ("memory_l2_theoretical_sectors_global", ""),
@@ -99,7 +101,7 @@ Counts = Counter[tuple[int, str]]
 
 @dataclass(frozen=True)
 class Profile:
-    """Both are empty if no kernel was launched."""
+    """What the profiler counted for one row. It is empty if the row launched no kernel."""
 
     counters: dict[str, float]
     # By the kernel's symbol.
@@ -107,6 +109,7 @@ class Profile:
 
 
 def command(program: Path, log: Path) -> list[str]:
+    """The words to put before a command, to run it under the profiler."""
     return [
         # ncu writes its numbers in the locale's style.
         *("env", "LC_ALL=C", str(program), "--clock-control", "none"),
@@ -129,7 +132,7 @@ def complaint(log: str) -> ToolComplaint | None:
 
 
 def profiles(log: str) -> dict[int, Profile]:
-    """By mark. A mark is left out if the profiler failed on any of its kernels."""
+    """Each row's profile, by its mark. Rows on which the profiler failed are left out."""
     kernels: dict[int, list[dict[str, float]]] = {}
     counts: dict[int, dict[str, Counts]] = {}
     mark = None
@@ -139,7 +142,7 @@ def profiles(log: str) -> dict[int, Profile]:
             kernels[mark], counts[mark] = [], {}
         elif symbol and mark is not None:
             metrics = {name: _number(name, row.get(name, "")) for name in _METRICS}
-            kernels[mark].append(metrics | _waits(row))
+            kernels[mark].append(metrics | _stall_shares(row))
             counts[mark].setdefault(symbol, Counter()).update(_by_instruction(row))
     return {
         mark: Profile(_combined(launches) if launches else {}, counts[mark])
@@ -158,29 +161,53 @@ def _rows(log: str) -> Iterator[dict[str, str]]:
 
 
 def _by_instruction(row: Mapping[str, str]) -> Counts:
-    def values(metric: str) -> Counter[int]:
-        """From a cell such as `7 (0x7f00: 3; 0x7f10: 4)`."""
+    """The counts for each instruction of one launch."""
+
+    def by_address(metric: str) -> Counter[int]:
+        """Reads a cell such as `7 (0x7f00: 3; 0x7f10: 4)`."""
         pairs = re.findall(r"(0x[0-9a-f]+|\d+): ([\d,]+)", row.get(metric, ""))
         return Counter({int(address, 0): int(value.replace(",", "")) for address, value in pairs})
 
-    found = {name: values(all_) - values(less) for name, (all_, less) in _BY_INSTRUCTION.items()}
-    lanes = Counter({address: 32 * count for address, count in found["instructions"].items()})
-    if busy_lanes := values("thread_inst_executed"):
-        found["idle_lanes"] = lanes - busy_lanes
-    found |= {f"stall_{it[1]}": +values(it[0]) for it in map(_STALL.fullmatch, row) if it}
+    counts = {
+        name: by_address(total) - by_address(ideal)
+        for name, (total, ideal) in _BY_INSTRUCTION.items()
+    }
+    lanes = Counter({address: 32 * count for address, count in counts["instructions"].items()})
+    if busy_lanes := by_address("thread_inst_executed"):
+        counts["idle_lanes"] = lanes - busy_lanes
+    for reason in _stall_reasons(row):
+        counts[f"stall_{reason}"] = by_address(_SAMPLED + reason)
     # A kernel's first instruction always runs.
-    start = min(found["instructions"], default=0)
-    return Counter({(at - start, name): n for name, it in found.items() for at, n in it.items()})
+    start = min(counts["instructions"], default=0)
+    return Counter(
+        {
+            (address - start, name): count
+            for name, addresses in counts.items()
+            for address, count in addresses.items()
+            if count > 0
+        }
+    )
 
 
-def _waits(row: Mapping[str, str]) -> dict[str, float]:
-    reasons = [it[1] for it in map(_STALL.fullmatch, row) if it]
-    samples = {it: _number(it, row.get(_SAMPLED + it) or "0") for it in (*reasons, "selected")}
+def _stall_reasons(row: Mapping[str, str]) -> list[str]:
+    return [match[1] for match in map(_STALL.fullmatch, row) if match]
+
+
+def _stall_shares(row: Mapping[str, str]) -> dict[str, float]:
+    """For each group of `STALLS`, its share of the warps that were sampled in one launch."""
+    samples = {
+        reason: _number(reason, row.get(_SAMPLED + reason) or "0")
+        for reason in (*_stall_reasons(row), "selected")
+    }
     total = sum(samples.values()) or math.nan
-    return {name: sum(samples.get(it, 0) for it in own) / total for name, own in STALLS.items()}
+    return {
+        group: sum(samples.get(reason, 0) for reason in reasons) / total
+        for group, reasons in STALLS.items()
+    }
 
 
 def _number(metric: str, text: str) -> float:
+    """A cell's value, with a percentage as a share of 1. NaN if the cell holds no number."""
     try:
         return float(text.partition(" ")[0].replace(",", "")) / (100 if ".pct" in metric else 1)
     except ValueError:
@@ -188,16 +215,19 @@ def _number(metric: str, text: str) -> float:
 
 
 def _combined(launches: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """A row's counters, from the metrics of each of its launches."""
+
     def total(*factors: str) -> float:
+        """The product of these metrics, summed over the launches."""
         return sum(math.prod(launch[name] for name in factors) for launch in launches)
 
-    def over(amount: float, base: str) -> float:
+    def divided(amount: float, base: str) -> float:
         return amount / total(base) if total(base) else math.nan
 
     return {
         "kernels": len(launches),
         **{name: sum(map(total, metrics)) for name, metrics in _SUMS.items()},
-        **{name: over(total(top), base) for name, (top, base) in _RATIOS.items()},
-        **{name: over(total(value, base), base) for name, (value, base) in _MEANS.items()},
-        **{name: over(total(name, _DURATION), _DURATION) for name in STALLS},
+        **{name: divided(total(top), base) for name, (top, base) in _RATIOS.items()},
+        **{name: divided(total(value, base), base) for name, (value, base) in _MEANS.items()},
+        **{name: divided(total(name, _DURATION), _DURATION) for name in STALLS},
     }

@@ -31,6 +31,7 @@ _REMEDIES = {
 
 
 def command(program: Path, tool: str, log: Path) -> list[str]:
+    """The words to put before a command, to run it under one of the sanitizer's tools."""
     return [
         *("env", f"{LOG_VARIABLE}={log}", str(program), "--tool", tool, "--log-file", str(log)),
         *("--show-backtrace", "no", "--report-api-errors", "no", "--print-limit", "0"),
@@ -47,7 +48,7 @@ class Log:
         self._path, self._seen = Path(os.environ[LOG_VARIABLE]), 0
 
     def check_after(self, synchronize: Callable[[], None]) -> None:
-        """The sanitizer has written a kernel's faults by the time that the kernel ends."""
+        """Waits for the GPU, and raises `Failure` for whatever the sanitizer has logged since."""
         try:
             synchronize()
         except Failure:
