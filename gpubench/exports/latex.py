@@ -11,7 +11,7 @@ from gpubench.exports.text_table import TextColumn, TextTable
 # A float cannot break across pages, and LaTeX cuts off one that is too tall.
 _MOST_LINES = 44
 # How many characters of small type fit on a line of the article class.
-_LINE_WIDTH = 88
+_LINE_WIDTH = 80
 _COLUMN_GAP = 2
 _NARROWEST_COLUMN = 10
 
@@ -74,24 +74,32 @@ def latex(saved: SavedRun) -> str:
 def _float(
     table: TextTable, widths: list[int], rows: list[tuple[str, ...]], caption: str
 ) -> list[str]:
-    alignments = "".join(map(_alignment, table.columns, widths))
+    alignments = list(map(_alignment, table.columns, widths))
     return [
         r"\begin{table}[htbp]",
         rf"\caption{{{as_text(caption)}}}",
         r"\centering\footnotesize\setlength{\tabcolsep}{4pt}\smallskip",
-        rf"\begin{{tabular}}{{{alignments}}}",
+        # A table that is still too wide then reaches into both margins alike.
+        r"\makebox[\linewidth]{%",
+        rf"\begin{{tabular}}{{{''.join(alignments)}}}",
         r"\hline",
-        _line(table.headings),
+        _line(table.headings, alignments),
         r"\hline",
-        *map(_line, rows),
+        *(_line(row, alignments) for row in rows),
         r"\hline",
-        r"\end{tabular}\smallskip",
+        r"\end{tabular}}\smallskip",
         r"\end{table}",
     ]
 
 
-def _line(cells: Iterable[str]) -> str:
-    return " & ".join(map(as_text, cells)) + r" \\"
+def _line(cells: Iterable[str], alignments: list[str]) -> str:
+    written = [
+        as_text(cell) if alignment in ("l", "r") else rf"\raggedright {as_text(cell)}"
+        for cell, alignment in zip(cells, alignments, strict=True)
+    ]
+    # In a ragged cell, \\ would end only a line of that cell.
+    ending = r"\\" if alignments[-1] in ("l", "r") else r"\tabularnewline"
+    return f"{' & '.join(written)} {ending}"
 
 
 def _full_width(column: TextColumn) -> int:

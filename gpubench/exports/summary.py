@@ -4,6 +4,7 @@ from gpubench.exports.entries import SavedRun
 from gpubench.exports.text_table import TextColumn, TextTable
 from gpubench.ranking.standings import Ranking, Standing, rankings, varied_conditions
 from gpubench.report.ratios import Ratio, with_condition
+from gpubench.report.words import count
 
 _NUMERIC = ("speed-up", "won", "lost", "failed", "worst speed-up")
 
@@ -46,7 +47,8 @@ def _cells(ranking: Ranking, standing: Standing) -> dict[str, str]:
     if standing.variant == ranking.conditions.baseline:
         return cells | {"speed-up": "baseline", "won": "", "lost": ""}
     if not (standing.is_ranked and standing.mean):
-        return cells
+        gaps = len(standing.failed) + len(standing.missing)
+        return cells | {"worst problem": f"no time at {count(gaps, 'problem')}" if gaps else ""}
     mean = Ratio.of(standing.mean)
     return cells | {
         "speed-up": mean.times,

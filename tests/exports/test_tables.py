@@ -120,4 +120,4 @@ def test_users_text_stays_text_in_latex(text, written):
 def test_a_name_cannot_end_its_cell(run, edit):
     edit(run, rows=lambda rows: rows.assign(tolerance="a | b\n& c"))
     assert tables_in(export(run, "markdown"))[1][0]["own tolerance"] == r"a `\|` b `&` c"
-    assert r"a \textbar{} b \& c \\" in export(run, "latex")
+    assert r"a \textbar{} b \& c " in export(run, "latex")
