@@ -66,6 +66,10 @@ class Child:
         with suppress(ConnectionError):
             self._connection.send(message)
 
+    def has_message(self, timeout_s: float) -> bool:
+        """Waits at most so long until `receive` would not block."""
+        return self._connection.poll(timeout_s)
+
     def receive(self, timeout_s: float | None) -> Any:
         """The next message. Raises `TimeoutError` or `ChildDied`, with the process gone."""
         deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s

@@ -136,6 +136,13 @@ class Build:
     kernel: str
     defines: tuple[tuple[str, str], ...] = ()
     options: tuple[str, ...] = ()
+    # A launcher's other files, which are compiled apart and linked with `source`.
+    more_sources: tuple[Path, ...] = ()
+
+    def units(self) -> list[Build]:
+        """A build for each of its files."""
+        sources = (self.source, *self.more_sources)
+        return [Build(source, self.kernel, self.defines, self.options) for source in sources]
 
 
 @dataclass(frozen=True)

@@ -134,12 +134,10 @@ def _host_compiler(needed: bool) -> _Diagnosis:
 
 def _nvcc() -> _Diagnosis:
     if not (found := nvcc.find()):
-        text, _, command = nvcc.remedy().partition(": ")
-        return _Diagnosis(
-            "absent", "nvcc", f"`launcher:` needs it. {text}{':' * bool(command)}", command
-        )
-    if trouble := nvcc.trouble():
-        return _Diagnosis("absent", "nvcc", f"{found.path} cannot compile: {trouble}")
+        text, command = nvcc.how_to_install()
+        return _Diagnosis("absent", "nvcc", f"`launcher:` needs it. {text}", command)
+    if cause := nvcc.why_broken():
+        return _Diagnosis("absent", "nvcc", f"{found.path} cannot compile: {cause}")
     return _Diagnosis("ok", "nvcc", f"{found.version}, {found.path}")
 
 

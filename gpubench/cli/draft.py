@@ -195,9 +195,9 @@ def _variants(chosen: Sequence[Found], so_far: Draft) -> Iterator[DraftVariant]:
         if "<" in found.expression:
             remarks.append("To sweep a template argument, add it to params and write {its_name}.")
         if found.unset and not found.unset.setter:
-            remarks.append(found.unset.warning)
-        if found.error:
-            remarks += ["It does not compile yet:", *found.error.splitlines()]
+            remarks.append(str(found.unset))
+        if found.failure:
+            remarks += ["It does not compile yet:", *found.failure.message.splitlines()]
         name = found.name + (f"_{seen[found.name]}" if seen[found.name] > 1 else "")
         fits = set(_names(found.launch)) <= {*so_far.sizes, *so_far.knobs}
         needs_scratch = any(use.name in scratch for use in found.uses)

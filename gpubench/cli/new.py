@@ -11,9 +11,9 @@ from typing import Any
 from jinja2 import Environment
 
 from gpubench.cli.draft import draft
-from gpubench.compile.libraries import ELSEWHERE
 from gpubench.compile.survey import Found, Survey
 from gpubench.errors import Failure, InputError
+from gpubench.findings.building import HeaderNotFound, HeaderOffPath, HeadersTakenAsEmpty
 
 _TEMPLATES = Path(__file__).parent / "templates"
 
@@ -96,19 +96,39 @@ def _to_race(survey: Survey) -> list[Found]:
     """The launchers that can be built, or else the kernels."""
     print(f"Compiling {survey.paths[0].name}, to learn its parameters.", flush=True)
     launchers = survey.launchers()
-    found = [each for each in launchers if not each.error]
+    found = [each for each in launchers if not each.failure]
     kernels = [] if found else survey.kernels()
-    # An experiment made without the header would be empty, and in the way of the next try.
-    if kernels and all(ELSEWHERE in each.error for each in kernels):
-        raise InputError(kernels[0].error.replace(ELSEWHERE, "Name its folder with -I DIR."))
-    for error in dict.fromkeys(each.error for each in launchers if each.error):
-        names = ", ".join(each.expression for each in launchers if each.error == error)
-        print(f"Left out {names}: {error}")
+    _refuse_missing_header(kernels)
+    left_out: dict[str, list[str]] = {}
+    for each in launchers:
+        if each.failure:
+            left_out.setdefault(each.failure.message, []).append(each.expression)
+    for message, names in left_out.items():
+        print(f"Left out {', '.join(names)}: {message}")
     for each in found:
         if each.unset and not each.unset.setter:
-            print(f"{each.name}: {each.unset.warning}")
+            print(f"{each.name}: {each.unset}")
     if launchers and kernels:
         print("No launcher can be built, so each kernel is a variant.")
-    for each in (each for each in kernels if each.error):
-        print(f"{each.expression} does not compile yet: {each.error}")
+    for each in kernels:
+        if each.failure:
+            print(f"{each.expression} does not compile yet: {each.failure}")
     return found or kernels
+
+
+def _refuse_missing_header(kernels: Sequence[Found]) -> None:
+    """An experiment made without the header would be empty, and in the way of the next try."""
+    headers = [_missing_header(each.failure) for each in kernels]
+    if headers and all(headers):
+        raise InputError(f'The compiler cannot find "{headers[0]}". Name its folder with -I DIR.')
+
+
+def _missing_header(failure: Failure | None) -> str | None:
+    """The header, if the failure is for want of one that only the user can supply."""
+    for cause in failure.causes if failure else ():
+        match cause:
+            case HeaderOffPath(header) | HeaderNotFound(header=header, how_to_install=""):
+                return header
+            case HeadersTakenAsEmpty(headers, how_to_install=""):
+                return headers[0]
+    return None

@@ -44,24 +44,24 @@ def limit_mib() -> int:
 
 def digest(*parts: object) -> str:
     """A file name for values whose `repr` is the same in every process."""
-    return _checksum(repr(parts).encode())
+    return checksum(repr(parts).encode())
 
 
 def save(entry: Path, value: object) -> None:
     content = pickle.dumps(value)
-    _write(entry, _checksum(content).encode() + content)
+    _write(entry, checksum(content).encode() + content)
 
 
 def load(entry: Path) -> Any:
     """What `save` was given, or None if the entry is missing or damaged."""
     saved = _read(entry)
-    checksum, content = saved[:_DIGITS], saved[_DIGITS:]
-    return pickle.loads(content) if checksum == _checksum(content).encode() else None
+    expected, content = saved[:_DIGITS], saved[_DIGITS:]
+    return pickle.loads(content) if expected == checksum(content).encode() else None
 
 
 def keep(content: bytes, suffix: str) -> Path:
     """Saves a file under the hash of its content: CuPy remembers modules by their path."""
-    path = root() / "code" / (_checksum(content) + suffix)
+    path = root() / "code" / (checksum(content) + suffix)
     _write(path, content)
     return path
 
@@ -69,7 +69,7 @@ def keep(content: bytes, suffix: str) -> Path:
 def kept(name: str) -> Path | None:
     """The file that `keep` gave this name, unless it is missing or damaged."""
     path = root() / "code" / name
-    return path if _checksum(_read(path)) == path.stem else None
+    return path if checksum(_read(path)) == path.stem else None
 
 
 def built(entry: Path, suffix: str, build: Callable[[], bytes]) -> Path:
@@ -137,7 +137,7 @@ def _prune(limit_bytes: int, used_before: float) -> None:
                 excess_bytes -= size_bytes
 
 
-def _checksum(content: bytes) -> str:
+def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:_DIGITS]
 
 

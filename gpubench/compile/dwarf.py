@@ -1,6 +1,7 @@
 """Reads names, types and layouts from the debug information of a cubin, or of host code."""
 
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
@@ -8,6 +9,7 @@ from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
+from gpubench.compile.library import OPTIONAL_TENSOR, TENSOR
 from gpubench.model import CType, Member
 
 _VOID = CType("void", "void", 0)
@@ -52,12 +54,26 @@ class DebugInfo:
         }
 
 
-def parameters_of(function: Any, on_host: bool = False) -> Iterator[Member]:
+def parameters_of(function: Any, on_host: bool = False, tensor_types: str = "") -> Iterator[Member]:
+    """`tensor_types` is as in `Framework`."""
     for entry in function.iter_children():
         if entry.tag == "DW_TAG_GNU_formal_parameter_pack":
-            yield from (replace(each, name="...") for each in parameters_of(entry, on_host))
+            packed = parameters_of(entry, on_host, tensor_types)
+            yield from (replace(each, name="...") for each in packed)
         elif entry.tag == "DW_TAG_formal_parameter":
-            yield Member(_text(entry, "name"), type_of(_referred(entry) if on_host else entry))
+            owner = _referred(entry) if on_host else entry
+            yield Member(_text(entry, "name"), _tensor_type(owner, tensor_types) or type_of(owner))
+
+
+def _tensor_type(owner: Any, tensor_types: str) -> CType | None:
+    entry = owner.get_DIE_from_attribute("DW_AT_type")
+    while entry.tag in ("DW_TAG_typedef", "DW_TAG_const_type") and "DW_AT_type" in entry.attributes:
+        entry = entry.get_DIE_from_attribute("DW_AT_type")
+    name = _text(entry, "name")
+    if not tensor_types or not re.fullmatch(tensor_types, name):
+        return None
+    spelling = OPTIONAL_TENSOR if name.startswith("optional") else TENSOR
+    return CType(spelling, "pointer", 8, element=_VOID)
 
 
 def _referred(parameter: Any) -> Any:

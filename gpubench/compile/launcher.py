@@ -1,54 +1,32 @@
-"""Builds a host function, with its whole file, into a shared library, through the cache."""
+"""Builds launchers, each into a shared library of its own, through the cache.
 
+Those that share files, defines and options are compiled together, and only linked one by one.
+"""
+
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from gpubench.compile import cache, nvcc, ptx
-from gpubench.compile.diagnostics import unread_defines
-from gpubench.compile.flags import experiment_folder
-from gpubench.compile.nvcc_log import ENTRY_FILE
-from gpubench.compile.signature import scoped_name
-from gpubench.compile.source.program import Program, Sources, kernel_names, launcher_names
+from gpubench.compile import cache, notes, nvcc, ptx
+from gpubench.compile import launcher_entries as entries
+from gpubench.compile.dependencies import Dependencies
+from gpubench.compile.framework import Framework
+from gpubench.compile.launcher_units import Units
+from gpubench.compile.library import DeviceCode, Library
+from gpubench.compile.linking import Linked, Linker, own_libraries
+from gpubench.compile.nvcc_unit import CompiledUnit, UnitRejected
+from gpubench.compile.source.program import Program, Sources, plain_name
 from gpubench.compile.source.set_up import SETUP, unset_globals
-from gpubench.errors import Failure, suggest
-from gpubench.model import Build, Kernel, Member, Status
+from gpubench.errors import Failure
+from gpubench.findings.building import UnknownParameters
+from gpubench.findings.launcher import UnsetGlobals
+from gpubench.model import Build, Member, Status
 
-_HERE = Path(__file__).parent
-_NOT_PLAIN = "a parameter owns memory"
-_ENTRY = f"""\
-extern "C" {{ auto gpubench_launcher = &{{name}}; }}
-static_assert(gpubench_entry::gpubench_is_plain(decltype(gpubench_launcher)()), "{_NOT_PLAIN}");
-extern "C" int gpubench_call(const char* const* gpubench_values) {{
-  return gpubench_entry::gpubench_apply(gpubench_launcher, gpubench_values);
-}}
-extern "C" void gpubench_set_up() {{
-#ifdef {SETUP}
-// "Expression has no effect", as when a function's name lacks its brackets.
-#pragma nv_diag_error 174
-#line 1 "{SETUP}"
-  {SETUP};
-#line 1 "{ENTRY_FILE}"
-#pragma nv_diag_default 174
-#endif
-}}
-"""
-# With just these exported, the linker drops `main` and whatever else the launcher cannot reach.
-_EXPORTS = b"{ global: gpubench_*; local: *; };"
-_ARGUMENTS = (
-    *("-shared", "--no-device-link", "-cudart=none", "-cudadevrt=none", "runtime.o"),
-    # At -O2, g++ splits and merges functions, and their debug information with them.
-    *("-O1", "-g", "-Xcompiler=-gdwarf-4,-fPIC,-ffunction-sections,-fdata-sections"),
-    "-Xlinker=--version-script=exports,--gc-sections,--as-needed",
-    # The driver's functions are found once the library is loaded. Any other is an error.
-    "-Xlinker=--no-undefined,--warn-unresolved-symbols",
-)
-# Each is linked if it is installed, and the file uses it.
-_NVIDIA = ("cudart", "cublas", "cublasLt", "curand", "cusparse", "cufft", "cusolver")
-_DRIVER = re.compile(r"cu[A-Z]\w+")
 # With any of these, it may matter which stream is the default, or the host may see a result that
 # it has only waited for.
 _AS_WRITTEN = re.compile(
@@ -57,180 +35,229 @@ _AS_WRITTEN = re.compile(
     r"|cudaStreamSetAttribute|cuda\w+_pt(ds|sz)"
     r"|cudaMemcpy(?!(ToSymbol)?(Async)?$)\w+|cublas[GS]et(Vector|Matrix)\w*|cu(?!TensorMap)[A-Z]\w+"
 )
+_ALLOCATES_UNSEEN = re.compile(
+    r"cudaMalloc(?!(Host|Async)?$)\w+|cuMem(Alloc(?!Host)|Create)\w*|cufft(Make)?Plan\w*"
+)
+_WRITES_SYMBOLS = re.compile(r"cuda(MemcpyToSymbol|GetSymbolAddress)\w*")
 
 
 @dataclass(frozen=True)
-class Library:
-    """A compiled launcher. Its files lie in the compile cache, named by their content."""
-
-    build: Build
-    path: Path
-    # Those of all the file's kernels.
-    cubin: Path
-    ptx: Path
-    log: str
-    parameters: tuple[Member, ...]
-    # Where its global cuBLAS handles lie, counted from the symbol `gpubench_launcher`.
-    handle_offsets: tuple[int, ...]
-    calls_driver: bool
-    # Whether any kernel of the file could keep state in a `__device__` variable.
-    has_variables: bool
-    # Whether it must keep the true default stream, and its waits.
-    as_written: bool
-    # Names the globals that it uses and only `main` would set. Empty if there are none.
-    unset_warning: str
-    flags: tuple[str, ...]
-    notes: tuple[str, ...]
-
-    def kernel(self, symbol: str) -> Kernel | None:
-        """None for one whose code lies in another library, such as cuBLAS."""
-        if symbol not in ptx.kernels(self.log):
-            return None
-        own = ptx.without_other_kernels(self.ptx.read_text(), symbol)
-        build = replace(self.build, kernel=scoped_name(symbol)[-1])
-        kernel = ptx.described(build, symbol, self.cubin, own, self.log, self.flags)
-        return replace(kernel, notes=self.notes)
+class _CachedLibrary:
+    library: Library
+    # For each of its source files.
+    dependencies: tuple[Dependencies, ...]
+    # The user's own libraries that it was linked with.
+    linked_files: Dependencies
 
 
-def compile_library(build: Build, arch: str) -> Library:
+def compile_library(build: Build, arch: str, frameworks: Iterable[Framework] = ()) -> Library:
     """`build.kernel` names the launcher. Raises `Failure` if it does not build."""
-    if library := cached_library(build, arch):
-        return library
-    sources = Sources(build)
-    library = _compile(sources, arch)
-    if sources.are_all_known:
-        cache.save(_entry(sources, arch), library)
-    return library
+    result = compile_libraries([build], arch, frameworks)[build]
+    if isinstance(result, Failure):
+        raise result
+    return result
 
 
-def cached_library(build: Build, arch: str) -> Library | None:
-    library = cache.load(_entry(Sources(build), arch))
-    if library is None:
-        return None
-    # The experiment, or the cache, may have moved since.
-    path, cubin, text = (cache.kept(f.name) for f in (library.path, library.cubin, library.ptx))
-    if path and cubin and text:
-        return replace(library, build=build, path=path, cubin=cubin, ptx=text)
-    return None
+def compile_libraries(
+    builds: Sequence[Build], arch: str, frameworks: Iterable[Framework] = ()
+) -> dict[Build, Library | Failure]:
+    """The builds must differ only in the launcher that they name."""
+    try:
+        units = Units(builds[0], arch, frameworks)
+        results: dict[Build, Library | Failure] = {**_cached(builds, units)}
+    except Failure as failure:
+        return dict.fromkeys(builds, failure)
+    for build in builds:
+        if build not in results:
+            home = units.home_of(build.kernel)
+            if refusal := entries.kernel_named_as_launcher(build.kernel, home):
+                results[build] = refusal
+    return results | _build([build for build in builds if build not in results], units)
 
 
-def _entry(sources: Sources, arch: str) -> Path:
-    # A static library's code is copied into the build.
-    folders = (_library_folder(sources, it) for it in sources.flags.host_options if it[:2] == "-L")
-    archives = (path for folder in folders for path in folder.glob("*.a") if path.is_file())
-    stamps = sorted((path.name, path.stat().st_size, path.stat().st_mtime) for path in archives)
-    key = cache.digest(nvcc.fingerprint(), list(_linked(sources)), stamps, sources.key(), arch)
-    return cache.root() / "kernels" / key
+def cached_libraries(
+    builds: Sequence[Build], arch: str, frameworks: Iterable[Framework] = ()
+) -> dict[Build, Library]:
+    """Those that need no build. Raises `Failure` if none could be built."""
+    return _cached(builds, Units(builds[0], arch, frameworks))
 
 
-def _compile(sources: Sources, card_arch: str) -> Library:
-    from gpubench.compile.host_symbols import HostSymbols
+def _cached(builds: Sequence[Build], units: Units) -> dict[Build, Library]:
+    found = {}
+    # Launchers that were built together have read the same thousands of headers.
+    is_current: dict[object, bool] = {}
+    for build in builds:
+        cached: _CachedLibrary | None = cache.load(_cache_entry(build, units))
+        if cached is None:
+            continue
+        if (files := (cached.dependencies, cached.linked_files)) not in is_current:
+            is_current[files] = _are_unchanged(cached, units.sources)
+        if is_current[files] and (library := cached.library.found_again(build)):
+            found[build] = library
+    return found
 
-    build, flags, source = sources.build, sources.flags, sources.files[0].name
-    if _plain_name(build) in kernel_names(build):
-        message = (
-            f"{source}: '{build.kernel}' is a kernel. Name it with `kernel:`, not `launcher:`."
+
+def _are_unchanged(cached: _CachedLibrary, all_sources: Sequence[Sources]) -> bool:
+    pairs = zip(cached.dependencies, all_sources, strict=True)
+    if not all(read.are_unchanged(sources.folder) for read, sources in pairs):
+        return False
+    return cached.linked_files == _linked_files(all_sources[0])
+
+
+def _linked_files(sources: Sources) -> Dependencies:
+    """A static library's code is copied into the build. A shared one is found again by its path."""
+    paths = list(own_libraries(sources))
+    names = [sources.portable_name(path) if path.suffix == ".a" else str(path) for path in paths]
+    return Dependencies.of(names, sources.folder)
+
+
+def _cache_entry(build: Build, units: Units) -> Path:
+    files = [sources.key() for sources in units.sources]
+    setting = nvcc.fingerprint(), nvcc.library("cudart"), units.framework, units.card_arch
+    return cache.root() / "kernels" / cache.digest(setting, files, build.kernel)
+
+
+def _build(builds: Sequence[Build], units: Units) -> dict[Build, Library | Failure]:
+    """A launcher that does not compile fails alone, and the others are compiled again."""
+    if not builds:
+        return {}
+    names = dict(enumerate(build.kernel for build in builds))
+    try:
+        return _link(builds, units, units.compile(names))
+    except Failure as failure:
+        return dict.fromkeys(builds, failure)
+    except UnitRejected as rejected:
+        failures = entries.failures_by_launcher(rejected, names, units.sources)
+        results: dict[Build, Library | Failure] = {builds[n]: failures[n] for n in failures}
+        if failures:
+            return results | _build([build for build in builds if build not in results], units)
+        # ptxas does not say which instance of a template it has refused.
+        if len(builds) > 1 and not rejected.errors and any("<" in name for name in names.values()):
+            half = len(builds) // 2
+            return _build(builds[:half], units) | _build(builds[half:], units)
+        return dict.fromkeys(builds, rejected.failure())
+
+
+def _link(
+    builds: Sequence[Build], units: Units, compiled: Sequence[CompiledUnit]
+) -> dict[Build, Library | Failure]:
+    main = units.sources[0]
+    linked_files = _linked_files(main)
+    with TemporaryDirectory() as scratch:
+        linker = Linker(main, compiled, units.framework, Path(scratch))
+        device_code = _device_code(units, compiled, linker)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+            exports = [[entries.entry_symbol(number)] for number in range(len(builds))]
+            libraries = threads.map(linker.link, exports)
+            describer = _Describer(builds, units, compiled, device_code, linker)
+            results: dict[Build, Library | Failure] = {}
+            for number, linked in enumerate(libraries):
+                try:
+                    linker.refuse_undefined(linked)
+                    results[builds[number]] = describer.library(number, linked)
+                except Failure as failure:
+                    results[builds[number]] = failure
+    dependencies = tuple(unit.dependencies for unit in compiled)
+    if all(unit.is_steady for unit in compiled) and linked_files == _linked_files(main):
+        for build, library in results.items():
+            if isinstance(library, Library):
+                cached = _CachedLibrary(library, dependencies, linked_files)
+                cache.save(_cache_entry(build, units), cached)
+    return results
+
+
+def _device_code(
+    units: Units, compiled: Sequence[CompiledUnit], linker: Linker
+) -> tuple[DeviceCode, ...]:
+    linked_cubin, nvlink_log = linker.link_device_code() if units.is_relocatable else (b"", "")
+    standard = units.framework.standard if units.framework else "c++17"
+    flags = units.sources[0].flags
+    return tuple(
+        DeviceCode(
+            unit=position,
+            cubin=cache.keep(linked_cubin or unit.cubin, ".cubin"),
+            ptx=cache.keep(unit.ptx.encode(), ".ptx"),
+            log=ptx.with_linked_figures(unit.log, nvlink_log),
+            flags=(*flags.recorded(unit.arch, standard), *flags.host_options),
         )
-        raise Failure(Status.COMPILE_ERROR, message)
-    before, runtime, cublas = (
-        (_HERE / f"launcher_{part}.h").read_text() for part in ("entry", "runtime", "cublas")
-    )
-    wrapped = re.findall(r"(?m)^(?:WRAP\(|cublasStatus_t __wrap_)(\w+)", runtime + cublas)
-    entry = cache.root() / "kernels" / cache.digest(nvcc.fingerprint(), "runtime")
-    compiled_runtime = cache.built(entry, ".o", partial(nvcc.compile_host_code, runtime))
-    product = nvcc.compile_source(
-        sources,
-        card_arch,
-        (before, _ENTRY.replace("{name}", build.kernel) + cublas),
-        [*_ARGUMENTS, *(f"-Xlinker=--wrap={name}" for name in wrapped), *_linked(sources)],
-        {"runtime.o": compiled_runtime.read_bytes(), "exports": _EXPORTS},
-        partial(_bad_name, sources),
-    )
-    undefined = list(dict.fromkeys(re.findall(r"undefined reference to `(.*)'", product.log)))
-    _refuse_undefined([name for name in undefined if not _DRIVER.fullmatch(name)], source)
-    symbols = HostSymbols(product.output)
-    return Library(
-        build=build,
-        path=cache.keep(product.output, ".so"),
-        cubin=cache.keep(product.cubin, ".cubin"),
-        ptx=cache.keep(product.ptx.encode(), ".ptx"),
-        log=product.log,
-        parameters=symbols.parameters(),
-        handle_offsets=symbols.handle_offsets(),
-        calls_driver=bool(undefined),
-        has_variables=bool(ptx.variables(product.ptx)),
-        as_written=any(map(_AS_WRITTEN.fullmatch, symbols.imports())),
-        unset_warning=_unset_warning(sources),
-        flags=(*flags.recorded(product.arch), *flags.host_options),
-        notes=(
-            *flags.notes_for(product.arch, card_arch, host=True),
-            *unread_defines(sources, also_read={SETUP}),
-        ),
+        for position, unit in enumerate(compiled)
+        if unit.ptx
     )
 
 
-def _unset_warning(sources: Sources) -> str:
-    if SETUP not in sources.flags.defines:
+class _Describer:
+    """Finds out, once for all the launchers of a build, what their `Library` values hold."""
+
+    def __init__(
+        self,
+        builds: Sequence[Build],
+        units: Units,
+        compiled: Sequence[CompiledUnit],
+        device_code: tuple[DeviceCode, ...],
+        linker: Linker,
+    ) -> None:
+        from gpubench.compile.host_symbols import HostSymbols
+
+        self._builds, self._units, self._device_code = builds, units, device_code
+        pointers = [entries.pointer_symbol(number) for number in range(len(builds))]
+        everything = HostSymbols(linker.link(pointers, keep_debug_info=True).content)
+        tensor_types = units.framework.tensor_types if units.framework else ""
+        self._parameters = [everything.parameters(pointer, tensor_types) for pointer in pointers]
+        self._handles = everything.cublas_handles() if units.have_cublas_handles() else set()
+        self._has_variables = any(ptx.variables(unit.ptx) for unit in compiled)
+        self._programs = _readable_programs(units.sources)
+        arch = max(unit.arch for unit in compiled)
+        self._notes = [
+            *units.sources[0].flags.notes_for(arch, units.card_arch, is_launcher=True),
+            *notes.unread_defines(*units.sources, also_read={SETUP, *(b.kernel for b in builds)}),
+        ]
+        if units.is_relocatable:
+            self._notes.append("Device code was built with -rdc=true, and linked across files.")
+
+    def library(self, number: int, linked: Linked) -> Library:
+        from gpubench.compile.host_symbols import HostSymbols
+
+        build, symbols = self._builds[number], HostSymbols(linked.content)
+        imports, entry = symbols.imports(), entries.entry_symbol(number)
+        origin = symbols.address_of(entry)
+        as_written = any(map(_AS_WRITTEN.fullmatch, imports))
+        writes_symbols = any(map(_WRITES_SYMBOLS.fullmatch, imports))
+        uses_pool = as_written and "cudaMallocAsync" in imports
+        return Library(
+            build=build,
+            path=cache.keep(linked.content[: symbols.loaded_size_bytes()], ".so"),
+            entry_symbol=entry,
+            device_code=self._device_code,
+            parameters=self._parameters_of(number),
+            handle_offsets=tuple(place - origin for place in symbols.addresses_of(self._handles)),
+            calls_driver=linked.calls_driver,
+            is_extension=self._units.framework is not None,
+            has_variables=self._has_variables,
+            has_host_state=writes_symbols or symbols.has_user_variables(),
+            writes_symbols=writes_symbols,
+            as_written=as_written,
+            allocates_unseen=uses_pool or any(map(_ALLOCATES_UNSEEN.fullmatch, imports)),
+            unset_globals=self._unset_globals(build.kernel),
+            notes=tuple(self._notes),
+        )
+
+    def _parameters_of(self, number: int) -> tuple[Member, ...]:
+        parameters = self._parameters[number]
+        if parameters is None:
+            raise Failure(Status.COMPILE_ERROR, UnknownParameters(self._builds[number].kernel))
+        return parameters
+
+    def _unset_globals(self, launcher: str) -> UnsetGlobals | None:
+        program = self._programs.get(self._units.home_of(launcher))
+        if program is None or SETUP in program.flags.defines:
+            return None
+        return unset_globals(program, plain_name(launcher))
+
+
+def _readable_programs(all_sources: Iterable[Sources]) -> Mapping[Sources, Program]:
+    programs = {}
+    for sources in all_sources:
         # nvcc takes some files that cannot be read here.
         with suppress(Failure):
-            program = Program(replace(sources.build, kernel=""))
-            if unset := unset_globals(program, _plain_name(sources.build)):
-                return unset.warning
-    return ""
-
-
-def _linked(sources: Sources) -> Iterator[str]:
-    """The flags for the host's compiler and linker."""
-    provided = {"cuda", "cudart_static"}
-    for name in _NVIDIA:
-        if path := nvcc.library(name):
-            provided.add(name)
-            yield f'-Xlinker="{path}",-rpath,"{path.parent}"'
-        elif name == "cudart":
-            # A distribution's toolkit has it among the system's libraries.
-            yield "-lcudart"
-    for option in sources.flags.host_options:
-        if option.startswith("-L"):
-            folder = _library_folder(sources, option)
-            yield f'-Xlinker=-L,"{folder}",-rpath,"{folder}"'
-        elif option.removeprefix("-l") not in provided:
-            yield option
-
-
-def _library_folder(sources: Sources, option: str) -> Path:
-    return (experiment_folder(sources.build.source) / option.removeprefix("-L")).absolute()
-
-
-def _plain_name(build: Build) -> str:
-    return build.kernel.partition("<")[0].rpartition("::")[2].strip()
-
-
-def _bad_name(sources: Sources, reason: str) -> str:
-    source, asked = sources.files[0].name, sources.build.kernel
-    name = _plain_name(sources.build)
-    if _NOT_PLAIN in reason:
-        return (
-            f"{source}: '{asked}' takes an object that owns memory, such as a std::vector or a "
-            "tensor. Name a function that takes pointers, numbers and plain structs."
-        )
-    if "undefined" in reason or "has no member" in reason:
-        offer = launcher_names(sources.build)
-        if asked.partition("<")[0].strip() in offer and f'"{name}"' in reason:
-            return f"{source}: an #if leaves out '{name}'. Set the define that it needs."
-        if f'"{name}"' in reason:
-            return f"{source} has no function '{asked}'. {suggest(asked, offer)}"
-    if "auto" in reason:
-        return (
-            f"{source}: '{asked}' does not name one function. Give a template all its arguments, "
-            f"as in `launcher: {name}<float, 32>`, or give each overload a name of its own."
-        )
-    return f"{source}: cannot use the launcher '{asked}': {reason}"
-
-
-def _refuse_undefined(names: Sequence[str], source: str) -> None:
-    if names:
-        raise Failure(
-            Status.COMPILE_ERROR,
-            f"{source}: nothing defines {', '.join(names[:3])}. #include the file that does, "
-            "or add its library to `options`, as -LFOLDER and -lNAME.",
-        )
+            programs[sources] = Program(replace(sources.build, kernel=""))
+    return programs

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csetjmp>
 #include <cstdint>
 #include <cstdio>
@@ -18,10 +19,11 @@
 extern "C" unsigned __cudaPushCallConfiguration(dim3, dim3, size_t, cudaStream_t);
 extern "C" void __assert_fail(const char*, const char*, unsigned, const char*) noexcept;
 #if CUDART_VERSION >= 13000
+extern "C" cudaError_t __cudaGetKernel(cudaKernel_t*, const void* stub);
 extern "C" cudaError_t __cudaLaunchKernel(cudaKernel_t, dim3, dim3, void**, size_t, cudaStream_t);
 #endif
-// Calls the launcher. It returns the launcher's status, if that is an enum.
-extern "C" int gpubench_call(const char* const* values);
+// The linker's marks around this library's code.
+extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start[], __etext[];
 // Runs the user's GPUBENCH_SETUP, if there is one.
 extern "C" void gpubench_set_up();
 
@@ -30,7 +32,11 @@ extern "C" void gpubench_set_up();
   extern "C" decltype(name) __wrap_##name, __real_##name; \
   extern "C" auto __wrap_##name
 
-namespace {
+// Its variables are told from the user's by this name.
+namespace gpubench_layer {
+
+// Calls the launcher. It returns the launcher's status, if that is an enum.
+using Entry = int (*)(const char* const* values);
 
 // As `_CallEnding` in loaded.py.
 enum Ending { RETURNED, EXITED, ABORTED, RETURNED_STATUS, LEFT_ERROR, NOT_CAPTURED };
@@ -44,11 +50,21 @@ bool needs_host, copied_with_host;
 // Whether kernels can use ordinary host memory, as on a GH200 or with Linux's HMM, and whether
 // the latest call gave one an address there.
 bool kernels_reach_host, passed_host_address;
+// From this instance of the library to the one whose kernels it launches. See loaded.py.
+std::ptrdiff_t to_kernel_owner;
+// For cuBLAS on the timer's stream. All the launchers of a process share one.
+void** workspace;
 
 // Device memory by address, and what the launcher has freed by size. A graph goes on using memory
 // after the launcher has freed it. The file's own globals may allocate, so these must outlive them.
 [[gnu::init_priority(101)]] std::map<void*, size_t> in_use;
 [[gnu::init_priority(101)]] std::multimap<size_t, void*> spare;
+// What else must be destroyed when the row is done, with the function that does so.
+[[gnu::init_priority(101)]] std::map<void*, void (*)(void*)> held;
+// What the latest call has allocated, less what it has freed, and the most that this has been.
+long long allocated_bytes, peak_bytes;
+// What a framework's entry code has made of the launcher's result.
+std::vector<void*> results;
 
 thread_local std::jmp_buf* way_out;
 int code;
@@ -107,6 +123,11 @@ void note_host_addresses(const void* kernel, void** values) {
 #endif
 }
 
+const void* owners_kernel(const void* stub) {
+  bool is_in_this_library = __ehdr_start <= stub && stub < __etext;
+  return is_in_this_library ? (const char*)stub + to_kernel_owner : stub;
+}
+
 bool capturing() {
   auto status = cudaStreamCaptureStatusNone;
   cudaStreamIsCapturing(timer_stream, &status);
@@ -119,7 +140,7 @@ void leave(Ending ending, int status) {
   if (way_out) std::longjmp(*way_out, ending);
 }
 
-Ending guarded_call(const char* const* values) {
+Ending guarded_call(Entry entry, const char* const* values) {
   std::jmp_buf here;
   way_out = &here;
   switch (setjmp(here)) {
@@ -133,9 +154,13 @@ Ending guarded_call(const char* const* values) {
       gpubench_set_up();
       is_set_up = true, needs_host = copied_with_host = passed_host_address = false;
     }
-    if ((code = gpubench_call(values))) return RETURNED_STATUS;
+    allocated_bytes = peak_bytes = 0;
+    if ((code = entry(values))) return RETURNED_STATUS;
   } catch (const std::exception& error) {
-    std::printf("uncaught exception: %s\n", error.what());
+    // PyTorch follows its message with a long backtrace.
+    std::string message = error.what();
+    message = message.substr(0, message.find("\nException raised from"));
+    std::printf("uncaught exception: %s\n", message.c_str());
     return ABORTED;
   } catch (...) {
     std::puts("uncaught exception");
@@ -163,42 +188,64 @@ class Listener {
   }
 };
 
-}  // namespace
+}  // namespace gpubench_layer
+
+using namespace gpubench_layer;
 
 // What loaded.py calls.
 
-extern "C" void gpubench_start(cudaStream_t stream, bool keep_as_written) {
-  timer_stream = stream, as_written = keep_as_written;
+extern "C" void gpubench_runtime_start(cudaStream_t stream, bool keep_as_written,
+                                       std::ptrdiff_t kernel_owner_offset, void** shared_workspace) {
+  timer_stream = stream;
+  as_written = keep_as_written;
+  to_kernel_owner = kernel_owner_offset;
+  workspace = shared_workspace;
   int device = 0, reaches_host = 0;
   cudaGetDevice(&device);
   cudaDeviceGetAttribute(&reaches_host, cudaDevAttrPageableMemoryAccess, device);
   kernels_reach_host = reaches_host;
 }
 
-extern "C" int gpubench_run(const char* const* values) {
+extern "C" int gpubench_runtime_run(Entry entry, const char* const* values) {
   if (needs_host && capturing()) return NOT_CAPTURED;
   needs_host = copied_with_host = passed_host_address = false;
   // Launchers share the runtime, and so its last error.
   cudaGetLastError();
   Listener listener;
-  Ending ending = guarded_call(values);
+  Ending ending = guarded_call(entry, values);
   way_out = nullptr;
   return needs_host && capturing() ? NOT_CAPTURED : ending;
 }
 
-extern "C" int gpubench_code() { return code; }
-extern "C" const char* gpubench_error() { return cudaGetErrorString(cudaError_t(code)); }
-extern "C" size_t gpubench_allocations() { return in_use.size(); }
+extern "C" int gpubench_runtime_code() { return code; }
+extern "C" const char* gpubench_runtime_error() { return cudaGetErrorString(cudaError_t(code)); }
+extern "C" size_t gpubench_runtime_allocations() { return in_use.size(); }
+extern "C" size_t gpubench_runtime_peak_bytes() { return peak_bytes; }
 
-extern "C" const char* gpubench_printed() {
+extern "C" void* gpubench_runtime_take_result() {
+  if (results.empty()) return nullptr;
+  void* first = results.front();
+  results.erase(results.begin());
+  return first;
+}
+
+extern "C" const char* gpubench_runtime_printed() {
   static std::string text;
   return (text = printed ? std::string(printed, printed_bytes) : "").c_str();
 }
 
 extern "C" decltype(cudaFree) __real_cudaFree;
-extern "C" void gpubench_release() {
+extern "C" void gpubench_runtime_release_spare() {
   for (auto& block : spare) __real_cudaFree(block.second);
   spare.clear();
+}
+
+// The launcher is never called again. Its destructors may still free these blocks, in vain.
+extern "C" void gpubench_runtime_release_all() {
+  gpubench_runtime_release_spare();
+  for (auto& block : in_use) __real_cudaFree(block.first);
+  for (auto& object : held) object.second(object.first);
+  held.clear();
 }
 
 // Ending the process
@@ -243,6 +290,10 @@ WRAP(__cudaPushCallConfiguration)(dim3 grid, dim3 block, size_t shared, cudaStre
 
 #if CUDART_VERSION >= 13000
 // The second half, from CUDA 13 on.
+WRAP(__cudaGetKernel)(cudaKernel_t* kernel, const void* stub) -> cudaError_t {
+  return __real___cudaGetKernel(kernel, owners_kernel(stub));
+}
+
 WRAP(__cudaLaunchKernel)(cudaKernel_t kernel, dim3 grid, dim3 block, void** values, size_t shared,
                          cudaStream_t stream) -> cudaError_t {
   note_host_addresses(kernel, values);
@@ -252,12 +303,14 @@ WRAP(__cudaLaunchKernel)(cudaKernel_t kernel, dim3 grid, dim3 block, void** valu
 
 WRAP(cudaLaunchKernel)(const void* kernel, dim3 grid, dim3 block, void** values, size_t shared,
                        cudaStream_t stream) -> cudaError_t {
+  kernel = owners_kernel(kernel);
   note_host_addresses(kernel, values);
   return __real_cudaLaunchKernel(kernel, grid, block, values, shared, ours(stream));
 }
 
 WRAP(cudaLaunchCooperativeKernel)(const void* kernel, dim3 grid, dim3 block, void** values,
                                   size_t shared, cudaStream_t stream) -> cudaError_t {
+  kernel = owners_kernel(kernel);
   note_host_addresses(kernel, values);
   return __real_cudaLaunchCooperativeKernel(kernel, grid, block, values, shared, ours(stream));
 }
@@ -266,6 +319,7 @@ WRAP(cudaLaunchKernelExC)(const cudaLaunchConfig_t* given, const void* kernel, v
     -> cudaError_t {
   cudaLaunchConfig_t config = *given;
   config.stream = ours(config.stream);
+  kernel = owners_kernel(kernel);
   note_host_addresses(kernel, values);
   return __real_cudaLaunchKernelExC(&config, kernel, values);
 }
@@ -325,6 +379,8 @@ WRAP(cudaMalloc)(void** address, size_t bytes) -> cudaError_t {
     return error;
   }
   if (*address) in_use[*address] = bytes;
+  allocated_bytes += bytes;
+  peak_bytes = std::max(peak_bytes, allocated_bytes);
   return cudaSuccess;
 }
 
@@ -333,6 +389,7 @@ WRAP(cudaFree)(void* address) -> cudaError_t {
   auto block = in_use.find(address);
   if (block == in_use.end()) return needs_host = true, __real_cudaFree(address);
   spare.emplace(block->second, address);
+  allocated_bytes -= block->second;
   in_use.erase(block);
   // The true one waits too.
   return cudaDeviceSynchronize();
@@ -351,14 +408,21 @@ WRAP(cudaFreeAsync)(void* address, cudaStream_t stream) -> cudaError_t {
   return __real_cudaFreeAsync(address, stream);
 }
 
+// For a framework's entry code.
+
+extern "C" void gpubench_add_result(void* result) { results.push_back(result); }
+
 // For launcher_cublas.h.
 
 extern "C" cudaStream_t gpubench_stream(cudaStream_t stream) { return ours(stream); }
 
 // Null unless the stream is the timer's.
 extern "C" void* gpubench_workspace(cudaStream_t stream, size_t bytes) {
-  static void* workspace;
   if (stream != timer_stream) return nullptr;
-  if (!workspace) __real_cudaMalloc(&workspace, bytes);
-  return workspace;
+  if (!*workspace) __real_cudaMalloc(workspace, bytes);
+  return *workspace;
 }
+
+extern "C" void gpubench_hold(void* object, void (*destroy)(void*)) { held[object] = destroy; }
+extern "C" bool gpubench_is_held(void* object) { return held.count(object); }
+extern "C" void gpubench_let_go(void* object) { held.erase(object); }

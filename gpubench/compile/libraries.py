@@ -1,13 +1,16 @@
 """What NVIDIA's libraries need before NVRTC can compile their headers."""
 
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
 from gpubench.compile import wheels
+from gpubench.compile.toolkit import LIBRARY_HEADERS
 
-ELSEWHERE = "If it is in another folder, add -IFOLDER to `options`."
+_STANDARD = re.compile(
+    r"(std\w+|math|float|limits|assert|string|time|ctype|errno|inttypes|unistd|omp|sys/\w+)\.h|\w+"
+)
 # Headers that are slow or host-only are left out unless the kernel uses one of their words.
 _ON_DEMAND = {
     r"cub/.*": r"cub|CUB_\w+",
@@ -84,16 +87,28 @@ def without_integers(folders: Sequence[Path]) -> Iterator[tuple[str, str]]:
             yield header, re.sub(definition, "", path.read_text())
 
 
-def remedy(header: str) -> str:
-    """For a header that is nowhere to be found."""
+def is_standard(header: str) -> bool:
+    """Whether it belongs to C, C++ or POSIX."""
+    return bool(_STANDARD.fullmatch(header))
+
+
+def is_for_host_alone(header: str) -> bool:
+    """Whether no kernel could use it, wherever it is."""
+    return header.startswith(("torch/", "ATen/", "c10/", "pybind11/"))
+
+
+def nvidia_libraries(headers: Iterable[str]) -> list[str]:
+    """The names, in `toolkit.LIBRARY_HEADERS`, of the libraries that these headers belong to."""
+    names = tuple(headers)
+    return [library for library in LIBRARY_HEADERS if any(n.startswith(library) for n in names)]
+
+
+def how_to_install(header: str) -> str:
+    """For a header that is nowhere to be found. Empty if it belongs to no library known here."""
     if header.startswith(("cute/", "cutlass/")):
         install = wheels.pip_install("--no-deps", "nvidia-cutlass")
         return f"Run `{install}`, or add -I and CUTLASS's include folder to `options`."
-    if header.startswith("cublas"):
-        return f"Run `{wheels.pip_install(*wheels.extras()['cublas'])}`."
-    if header.startswith(("torch/", "ATen/", "c10/", "pybind11/")):
-        return "A launcher's whole file is compiled, so move the code for PyTorch to another."
-    if header.startswith("curand"):
-        package = "nvidia-curand-cu12" if wheels.generation() == 12 else "nvidia-curand"
-        return f"Run `{wheels.pip_install(package)}`."
-    return ELSEWHERE
+    for library in nvidia_libraries([header]):
+        package = f"nvidia-{library}-cu12" if wheels.generation() == 12 else f"nvidia-{library}"
+        return f"Run `{wheels.pip_install(*wheels.extras().get(library, [package]))}`."
+    return ""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpubench.compile.nvdisasm import machine_code, output_of
-from gpubench.compile.ptx import steady
+from gpubench.compile.ptx import stable_symbol
 from gpubench.compile.source.includes import File
 from gpubench.model import Kernel
 
@@ -63,7 +63,7 @@ def python_files(kernel: Kernel) -> list[File]:
 
 def _own_listing(kernel: Kernel, annotated: Path) -> str:
     for symbol, listing in _sections(annotated).items():
-        if steady(symbol) == steady(kernel.symbol):
+        if stable_symbol(symbol) == stable_symbol(kernel.symbol):
             is_same = machine_code(annotated, symbol) == machine_code(kernel.cubin, kernel.symbol)
             return listing if is_same else ""
     return ""

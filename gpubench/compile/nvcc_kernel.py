@@ -4,45 +4,66 @@ import re
 from copy import copy
 from dataclasses import replace
 
-from gpubench.compile import cache, nvcc, ptx
-from gpubench.compile.diagnostics import HOST_LIBRARY, unread_defines
-from gpubench.compile.signature import UNBOUNDED, constants_in, fillable, untuned
+from gpubench.compile import cache, notes, ptx
+from gpubench.compile.dependencies import Dependencies
+from gpubench.compile.nvcc_unit import (
+    ENTRY_FILE,
+    CompiledUnit,
+    Unit,
+    UnitRejected,
+    compile_unit,
+)
+from gpubench.compile.signature import (
+    NO_LAUNCH_BOUNDS,
+    constants_in,
+    fillable_symbols,
+    without_tuning,
+)
 from gpubench.compile.source.program import Sources
 from gpubench.errors import Failure
+from gpubench.findings.building import NotAKernel, UnusableName
 from gpubench.model import Kernel, Status
 
 
-def compile_with_nvcc(sources: Sources, card_arch: str, reason: str) -> Kernel:
-    """`reason` is what NVRTC made of the file."""
+def compile_with_nvcc(sources: Sources, card_arch: str, reason: str) -> tuple[Kernel, Dependencies]:
+    """`reason` is why NVRTC could not compile it."""
     from gpubench.compile.dwarf import DebugInfo
 
     build, flags = sources.build, sources.flags
-
-    def product(sources: Sources, before: str, after: str, *more: str) -> nvcc.Product:
-        def bad_name(why: str) -> str:
-            return f"{sources.files[0].name}: cannot use the kernel '{build.kernel}': {why}"
-
-        around = before, f'extern "C" {{ {after} gpubench_kernel = (void*){build.kernel}; }}'
-        return nvcc.compile_source(sources, card_arch, around, ["-cubin", *more], {}, bad_name)
-
-    real = product(sources, "", "void*")
-    # This one is never run. It has the types, and spells out the kernel's symbol.
-    plain = copy(sources)
-    plain.flags = replace(flags, arch=real.arch, options=untuned(flags.options))
-    debug = product(plain, UNBOUNDED, "__device__ void*", "-G")
+    real = _compile(sources, card_arch, is_debug=False)
+    # This build is never run. It has the types, and spells out the kernel's symbol.
+    untuned = copy(sources)
+    untuned.flags = replace(flags, arch=real.arch, options=without_tuning(flags.options))
+    debug = _compile(untuned, card_arch, is_debug=True)
     named = re.search(r"gpubench_kernel = ([\w$]+)", debug.ptx)
-    symbols = {ptx.steady(symbol): symbol for symbol in ptx.kernels(real.log)}
-    if not named or not (symbol := symbols.get(ptx.steady(named[1]))):
-        message = f"{build.source.name}: '{build.kernel}' is not a __global__ function with a body."
-        raise Failure(Status.COMPILE_ERROR, message)
-    own, cubin = ptx.without_other_kernels(real.ptx, symbol), cache.keep(real.cubin, ".cubin")
-    kernel = ptx.described(build, symbol, cubin, own, real.log, flags.recorded(real.arch))
-    info = DebugInfo(debug.cubin)
-    reason = reason.splitlines()[0].removesuffix(HOST_LIBRARY)
+    symbols = {ptx.stable_symbol(symbol): symbol for symbol in ptx.kernel_symbols(real.log)}
+    if not named or not (symbol := symbols.get(ptx.stable_symbol(named[1]))):
+        raise Failure(Status.COMPILE_ERROR, NotAKernel(sources.name, build.kernel))
+    own_ptx, cubin = ptx.without_other_kernels(real.ptx, symbol), cache.keep(real.cubin, ".cubin")
+    kernel = ptx.describe(build, symbol, cubin, own_ptx, real.log, flags.recorded(real.arch))
+    debug_info = DebugInfo(debug.cubin)
     note = f"nvcc compiled {build.kernel}, since NVRTC could not: {reason}"
-    return replace(
+    kernel = replace(
         kernel,
-        parameters=info.parameters(named[1]),
-        constants=constants_in(info, fillable(own, dict(kernel.variables))),
-        notes=(note, *flags.notes_for(real.arch, card_arch), *unread_defines(sources)),
+        parameters=debug_info.parameters(named[1]),
+        constants=constants_in(debug_info, fillable_symbols(own_ptx, dict(kernel.variables))),
+        notes=(note, *flags.notes_for(real.arch, card_arch), *notes.unread_defines(sources)),
     )
+    return kernel, real.dependencies
+
+
+def _compile(sources: Sources, card_arch: str, is_debug: bool) -> CompiledUnit:
+    name = sources.build.kernel
+    pointer = f"void* gpubench_kernel = (void*){name};"
+    if is_debug:
+        after = f'extern "C" {{ __device__ {pointer} }}'
+        unit = Unit(sources, card_arch, NO_LAUNCH_BOUNDS, after, ("-cubin", "-G"))
+    else:
+        unit = Unit(sources, card_arch, "", f'extern "C" {{ {pointer} }}', ("-cubin",))
+    try:
+        return compile_unit(unit)
+    except UnitRejected as rejected:
+        if rejected.errors and rejected.errors[0].file == ENTRY_FILE:
+            finding = UnusableName(sources.name, name, rejected.errors[0].text)
+            raise Failure(Status.COMPILE_ERROR, finding) from None
+        raise rejected.failure() from None

@@ -22,7 +22,11 @@ class Output:
 
 
 class Rejected(Exception):
-    """The program does not compile. The message is the compiler's log."""
+    """The program does not compile."""
+
+    def __init__(self, log: str) -> None:
+        super().__init__(log)
+        self.log = log
 
 
 @cache
@@ -52,7 +56,6 @@ def fingerprint() -> str:
     NVRTC reports no patch level, so the files' sizes and dates stand in for it.
     """
     headers = [folder / toolkit.HEADERS[name] for name, folder in toolkit.header_dirs().items()]
-    headers += [folder / header for header, folder in toolkit.library_dirs().items()]
     installed = [path.stat() for path in (_load()[1], *headers)]
     files = (path for path in Path(__file__).parent.rglob("*") if path.suffix in (".py", ".h"))
     own = [*sorted(files), Path(model.__file__)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 
 from gpubench.compile import libraries
+from gpubench.compile.flags import Flags
 from gpubench.compile.libraries import WIDE
 from gpubench.compile.source.includes import INCLUDED_NAME
 from gpubench.compile.source.program import DeviceSource
@@ -44,34 +45,31 @@ _LIBRARY = {
     "optional": r"optional|nullopt",
     "span": r"span",
 }
-# System headers that people include with quotes. Any other missing "header" is a mistake.
-_QUOTED_SYSTEM = re.compile(
-    r"(std\w+|math|float|limits|assert|string|time|ctype|errno|inttypes|unistd|omp|sys/\w+)\.h|\w+"
-)
 _OWN_TENSOR_MAP = re.compile(r"\bCUtensorMap(_st)?\s*[{=]|[^=\s]\s*\bCUtensorMap(_st)?\s*;")
-# Left to itself, NVRTC would look in the working directory.
-_MISSING = '#error cannot find "{}". {}'
-# The log shows which of the headers that count as empty were reached.
-ABSENT = "gpubench has no header "
-# No kernel could use these, wherever they are.
-_FOR_HOST = re.compile(r"(torch|ATen|c10|pybind11)/.*")
-# Defines such as these are meant for the headers. All others are hidden from them.
-FOR_HEADERS = re.compile(r"_.*|NDEBUG|(CUB|CCCL|THRUST|CUDA|LIBCUDACXX|CUTE|CUTLASS)_.*")
+# The start of the error that stands in for a missing "header". Left to itself, NVRTC would look
+# in the working directory.
+NOT_FOUND = "gpubench cannot find "
+# The start of the warning that stands in for a missing <header>, to show whether it is reached.
+_TAKEN_AS_EMPTY = "gpubench has no header "
+
+
+def headers_taken_as_empty(log: str) -> list[str]:
+    """The missing <headers> that NVRTC has reached, by its log."""
+    return list(dict.fromkeys(re.findall(rf"(?m)directive: {_TAKEN_AS_EMPTY}(.*)$", log)))
 
 
 def surround(
-    source: DeviceSource, defines: Mapping[str, str], folders: Sequence[Path]
+    source: DeviceSource, flags: Flags, folders: Sequence[Path]
 ) -> tuple[str, dict[str, str]]:
     """The program for NVRTC, and the headers that it finds in memory before those in `folders`."""
-    for_headers = {name: value for name, value in defines.items() if FOR_HEADERS.fullmatch(name)}
     # Code asks for __NVCC__ to choose its CUDA path. The headers must know that this is NVRTC.
-    hidden = {"__NVCC__": "1"} | {n: value for n, value in defines.items() if n not in for_headers}
+    hidden = {"__NVCC__": "1"} | flags.source_defines
     system = _System(source, folders)
     local = {str(path): system.redirect(text, hidden) for path, text in source.headers.items()}
     text = system.redirect(source.text, hidden)
     parts = [
         '#line 1 "defines"',
-        _define(for_headers),
+        _define(flags.header_defines),
         '#line 1 "prelude"',
         *system.standard_names(),
         '#line 1 "defines"',
@@ -119,7 +117,7 @@ class _System:
                 self.headers[f"gpubench/{name}"] = stand_in or ""
                 line = f"#include <gpubench/{name}>"
                 if stand_in is None:
-                    line = _MISSING.format(name, libraries.remedy(name))
+                    line = f"#error {NOT_FOUND}{name}"
                 edits.append((directive.start, directive.end, line))
         return edit(text, edits)
 
@@ -131,9 +129,9 @@ class _System:
             return "".join(self._shielded(header, hidden) for header in self._cub_parts())
         if self._exists(name):
             return self._shielded(name, hidden)
-        if _QUOTED_SYSTEM.fullmatch(name):
+        if libraries.is_standard(name):
             return ""
-        return None if quoted else "" if _FOR_HOST.match(name) else f"#warning {ABSENT}{name}\n"
+        return None if quoted else f"#warning {_TAKEN_AS_EMPTY}{name}\n"
 
     def _exists(self, header: str) -> bool:
         return any((folder / header).is_file() for folder in self._folders)

@@ -1,5 +1,6 @@
 """Describes one kernel of a compiled file, from its PTX and from ptxas's report."""
 
+import ctypes
 import re
 from pathlib import Path
 
@@ -13,22 +14,44 @@ _ENTRY = re.compile(
 )
 
 
-def kernels(log: str) -> list[str]:
+def kernel_symbols(log: str) -> list[str]:
     return re.findall(r"Compiling entry function '(.*?)'", log)
 
 
-def steady(symbol: str) -> str:
+def stable_symbol(symbol: str) -> str:
     """The symbol without the names of anonymous namespaces, which change from build to build."""
     while found := re.search(r"(\d\d)(?=_GLOBAL__N_|_INTERNAL_)", symbol):
         symbol = symbol[: found.start()] + symbol[found.end() + int(found[1]) :]
     return symbol
 
 
+def demangled(symbol: str) -> str:
+    """The name as C++ spells it."""
+    # Plain names such as `f` would be taken for those of types.
+    if not symbol.startswith("_Z"):
+        return symbol
+    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    demangle.restype = ctypes.c_char_p
+    name = demangle(symbol.encode(), None, None, None)
+    return name.decode() if name else symbol
+
+
+def with_linked_figures(ptxas_log: str, nvlink_log: str) -> str:
+    """ptxas's report, led for each kernel by nvlink's, which counts the functions that it calls."""
+    linked = dict(re.findall(r"Function properties for '(.*?)':.*\n.*?: (used .*)", nvlink_log))
+
+    def add_figures(line: re.Match[str]) -> str:
+        figures = linked.get(line[1], "").replace(" stack", " bytes stack frame")
+        return f"{line[0]}\n{figures}"
+
+    return re.sub(r"Compiling entry function '(.*?)'.*", add_figures, ptxas_log)
+
+
 def without_other_kernels(ptx: str, symbol: str) -> str:
     return _ENTRY.sub(lambda entry: entry[0] if entry[1] == symbol else "", ptx)
 
 
-def described(
+def describe(
     build: Build, symbol: str, cubin: Path, ptx: str, log: str, flags: tuple[str, ...]
 ) -> Kernel:
     """All but its parameters, constants and notes."""
@@ -46,7 +69,7 @@ def described(
         registers=_figures(report, "registers")[0],
         spill_bytes=sum(_figures(report, "bytes spill stores")),
         stack_bytes=max(_figures(report, "bytes (?:stack frame|cumulative stack)")),
-        shared_bytes=sum(_figures(report, "bytes smem")),
+        shared_bytes=max(_figures(report, "bytes smem"), default=0),
         max_threads=int(bounds[1]) if bounds else None,
         # The driver passes the workspace of a grid-wide barrier in these registers.
         cooperative=bool(re.search(r"%envreg[12]\b", ptx)),

@@ -12,8 +12,7 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 from gpubench.compile import cache, nvrtc
-from gpubench.compile.invoke import invoke
-from gpubench.compile.source.program import Program
+from gpubench.compile.invoke import KernelCompiler
 from gpubench.model import Constant, Member
 
 if TYPE_CHECKING:
@@ -33,17 +32,20 @@ _PLAIN_TYPES = re.compile(
 # These change the code and no type, and may erase the debug information or clash with it.
 _TUNING = ("-Xptxas", "-dopt", "-maxrregcount", "-lineinfo", "-G", "-Ofc", "-Ofast-compile")
 # Unoptimised functions may need more registers than a kernel's bounds allow.
-UNBOUNDED = "".join(f"#undef {n}\n#define {n}(...)\n" for n in ("__launch_bounds__", "__maxnreg__"))
+NO_LAUNCH_BOUNDS = "".join(
+    f"#undef {n}\n#define {n}(...)\n" for n in ("__launch_bounds__", "__maxnreg__")
+)
 
 
 def signature(
-    program: Program, options: Sequence[str], output: nvrtc.Output, variables: Iterable[str]
+    compiler: KernelCompiler, options: Sequence[str], output: nvrtc.Output, variables: Iterable[str]
 ) -> tuple[tuple[Member, ...], tuple[Constant, ...]]:
     """`output` is the real compile, with these options. `variables` are `__device__` ones.
 
     The constants are those that the kernel reads, and the variables with no values of their own.
     """
-    constants = fillable(output.ptx, variables)
+    program = compiler.program
+    constants = fillable_symbols(output.ptx, variables)
     names, types = program.parameter_names(), output.symbols[1]
     is_plain = _PLAIN_TYPES.fullmatch(types)
     # No define can change a plain type unseen, so kernels with the same names and types share.
@@ -54,14 +56,14 @@ def signature(
 
     from gpubench.compile.dwarf import DebugInfo
 
-    options = untuned(options)
+    options = without_tuning(options)
     wanted = {name for symbol in constants for name in scoped_name(symbol)}
     # A struct behind a pointer is described only if the body uses it. But a debug build of a body
     # that uses CuTe takes minutes.
     heavy = program.device_source().words & {"cute", "cutlass"} if not is_plain else set()
     source = program.outline(wanted | heavy) if is_plain or heavy else program.device_source()
-    source = replace(source, text=UNBOUNDED + source.text)
-    debug = invoke(program, source, [*options, "-G", "-rdc=true"])
+    source = replace(source, text=NO_LAUNCH_BOUNDS + source.text)
+    debug = compiler.compile(source, [*options, "-G", "-rdc=true"])
     info = DebugInfo(debug.cubin)
     parameters = info.parameters(debug.symbols[0])
     if shared and [parameter.name for parameter in parameters] == names:
@@ -69,11 +71,11 @@ def signature(
     return parameters, constants_in(info, constants)
 
 
-def untuned(options: Iterable[str]) -> list[str]:
+def without_tuning(options: Iterable[str]) -> list[str]:
     return [option for option in options if not option.startswith(_TUNING)]
 
 
-def fillable(ptx: str, variables: Iterable[str]) -> list[str]:
+def fillable_symbols(ptx: str, variables: Iterable[str]) -> list[str]:
     initialised = re.findall(r"\.global [^;(]*?([\w$]+)(?:\[\d*\])? =", ptx)
     return _constants_read(ptx) + [symbol for symbol in variables if symbol not in initialised]
 

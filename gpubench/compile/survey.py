@@ -10,14 +10,14 @@ from typing import Literal, TypeVar
 
 from gpubench.compile.kernel import compile_kernel
 from gpubench.compile.launcher import compile_library
-from gpubench.compile.loaded import HANDLES, STREAM
 from gpubench.compile.source.declarations import Declaration, split_list
 from gpubench.compile.source.program import Program
 from gpubench.compile.source.reading import Call, Code, Function
-from gpubench.compile.source.set_up import Unset, unset_globals
+from gpubench.compile.source.set_up import unset_globals
 from gpubench.compile.source.sizes import Sizes
 from gpubench.compile.source.tokens import Token
 from gpubench.errors import Failure
+from gpubench.findings.launcher import UnsetGlobals
 from gpubench.model import Build, CType, Member
 
 _ARCH = "sm_90"
@@ -55,12 +55,12 @@ class Found:
     launches: list[str] = field(default_factory=list)
     # Empty if it does not compile.
     uses: list[Use] = field(default_factory=list)
-    error: str = ""
+    failure: Failure | None = None
     # The expressions for a kernel's grid, block and shared memory, from one of its launches.
     launch: dict[str, list[str]] = field(default_factory=dict)
     is_2d: bool = False
     has_dynamic_shared: bool = False
-    unset: Unset | None = None
+    unset: UnsetGlobals | None = None
 
 
 class Survey:
@@ -83,11 +83,7 @@ class Survey:
 
     def _launcher(self, function: Function) -> Found:
         found, library = self._first_built("launcher", function, compile_library)
-        taken = (
-            [p for p in library.parameters if p.type.spelling not in (STREAM, *HANDLES)]
-            if library
-            else []
-        )
+        taken = library.given_parameters if library else []
         unset = unset_globals(self._program, function.name)
         return replace(found, uses=list(self._uses(function, taken, set())), unset=unset)
 
@@ -125,7 +121,7 @@ class Survey:
             try:
                 return found, compile(replace(self._program.build, kernel=found.expression), _ARCH)
             except Failure as failure:
-                found = replace(found, error=failure.message)
+                found = replace(found, failure=failure)
         return found, None
 
     def _uses(

@@ -75,9 +75,10 @@ class Job:
 
 def absolute_sources(variants: Iterable[Variant]) -> list[str]:
     """Each `source` that is an absolute path."""
-    return [variant.source for variant in variants if variant.source.startswith("/")]
+    return [name for variant in variants for name in variant.source_names if name.startswith("/")]
 
 
 def with_sources_moved(variant: Variant, new_paths: Mapping[str, Path]) -> Variant:
     """The variant with a new path for each `source` that is a key of `new_paths`."""
-    return replace(variant, source=str(new_paths.get(variant.source, variant.source)))
+    names = tuple(str(new_paths.get(name, name)) for name in variant.source_names)
+    return replace(variant, source=names[0] if len(names) == 1 else names)

@@ -84,10 +84,19 @@ class _LaunchSection(_Section):
         return {key: value for key, value in base.items() if key not in replaced} | own
 
 
+def _source_files(value: Any) -> Any:
+    names = listed(value)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"expected a file's name, or a list of them, but found {shown(value)}")
+    if len(set(names)) < len(names):
+        raise ValueError(f"it lists {max(names, key=names.count)} twice")
+    return value if isinstance(value, str) else tuple(names)
+
+
 class _CodeSettings(_Section):
     """At the top level, these are defaults for every variant."""
 
-    source: str = Variant.source
+    source: Annotated[str | tuple[str, ...], BeforeValidator(_source_files)] = Variant.source
     defines: dict[str, MacroValue] = {}
     options: Options = ()
 

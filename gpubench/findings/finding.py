@@ -67,6 +67,10 @@ def message_of(causes: Iterable[Finding], caller: Caller = EXPERIMENT) -> str:
     text = ""
     for cause in causes:
         if text:
-            text += " " if text.endswith(".") else ". "
+            if "\n" in text:
+                # It may end with a line of source.
+                text += "\n"
+            else:
+                text += " " if text.endswith(".") else ". "
         text += cause.words(caller)
     return text

@@ -42,16 +42,6 @@ class WrongWhenSmall(Finding):
         )
 
 
-class RuledOut(Finding):
-    """The first error is a `static_assert` or a limit of the card: other knob values may build."""
-
-    code = "ruled_out"
-    errors: str
-
-    def words(self, caller: Caller) -> str:
-        return self.errors
-
-
 class OtherClocks(Finding):
     code = "other_clocks"
 

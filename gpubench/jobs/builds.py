@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -21,11 +20,12 @@ from gpubench.config.job import Job
 from gpubench.devices.host.library import prefetch
 from gpubench.errors import Failure
 from gpubench.findings.finding import Finding
-from gpubench.findings.jobs import BadExpression, NeedsGpu, NeedsModule, RuledOut
+from gpubench.findings.jobs import BadExpression, NeedsGpu, NeedsModule
 from gpubench.jobs.batches import SMALL_PROBLEM_ROWS
 from gpubench.jobs.problem import Problem
 from gpubench.model import Build, DeviceInfo, Kernel, Row, Status
-from gpubench.variants.variant import Compiled, Configuration
+from gpubench.report.words import say
+from gpubench.variants.variant import Compiled, Configuration, Variant
 from gpubench.worker.messages import Batch, Outcome
 
 if TYPE_CHECKING:
@@ -35,10 +35,6 @@ if TYPE_CHECKING:
 _PEAKS = ("load_width_bytes", "loads_in_flight")
 # So many rows are compiled ahead of the batch that is running.
 _AHEAD = 1024
-_RULES_OUT = re.compile(
-    r"static assertion failed|uses too much (shared|local) data|Register allocation failed"
-    r"|Insufficient registers"
-)
 # A launcher's kernels may share a name, with each other or with one that NVRTC has built.
 _Code = tuple[Build, str, str]
 
@@ -47,7 +43,8 @@ class Builds:
     def __init__(self, job: Job, device: DeviceInfo) -> None:
         self._job, self._on_host = job, device.kind == "host"
         points = prod(map(len, job.experiment.params.values()))
-        self._pool = CompilePool(device.arch, job.settings.timeout_s, points > SMALL_PROBLEM_ROWS)
+        many = points > SMALL_PROBLEM_ROWS
+        self._pool = CompilePool(device.arch, job.settings.timeout_s, many, report=say)
         cores = len(os.sched_getaffinity(0))
         self._builders, self._helpers = ThreadPoolExecutor(cores), ThreadPoolExecutor(cores)
         self._compiled: dict[tuple[type, Build], Future[Compiled]] = {}
@@ -76,8 +73,18 @@ class Builds:
             self._compiled[key] = self._builders.submit(variant.build, build, self._pool)
         return self._compiled[key]
 
+    def _announce(self, configurations: Iterable[Configuration]) -> None:
+        """Shows each kind of variant all its coming builds at once, so that it can combine them."""
+        by_kind: dict[type[Variant], list[Build]] = {}
+        for each in configurations:
+            if not each.error:
+                by_kind.setdefault(type(each.variant), []).append(each.build)
+        for kind, builds in by_kind.items():
+            kind.start_builds(builds, self._pool)
+
     def names(self, configurations: Sequence[Configuration]) -> list[Set[str] | None]:
         """What the code of each takes by name, or None if it does not compile."""
+        self._announce(configurations)
         futures = list(map(self._submit, configurations))
         return [None if isinstance(f.exception(), Failure) else f.result().names for f in futures]
 
@@ -87,8 +94,10 @@ class Builds:
         self._go_on(_AHEAD)
 
     def _go_on(self, count: int) -> None:
-        for problem, position in islice(self._upcoming, count):
-            self._begin(problem[position])
+        configurations = [problem[position] for problem, position in islice(self._upcoming, count)]
+        self._announce(configurations)
+        for each in configurations:
+            self._begin(each)
 
     def _begin(self, each: Configuration) -> Future[Any]:
         """Starts all that a row needs built, and returns the last of it."""
@@ -133,7 +142,7 @@ class Builds:
             except Failure as failure:
                 known = tuple((kernel, each.launch) for kernel in compiled.kernels if each.launch)
                 settled[position] = Outcome(
-                    position, failure.status, _causes(failure), launched=known
+                    position, failure.status, failure.causes, launched=known
                 )
         job, timed = self._job, not problem.check_only
         first = tuple(rows[at] for at in sorted(baselines) if at in rows)
@@ -197,13 +206,19 @@ class Builds:
 
     def with_line_info(self, configuration: Configuration, kernel: Kernel) -> Path | None:
         """The cubin of a second build of the row's kernel, which is never run."""
-        library = self._submit(configuration).result().library
-        build = library.build if library else kernel.build
-        build = replace(build, options=(*build.options, "-lineinfo"))
+        variant, build = configuration.variant, configuration.build
         try:
-            return (self._pool.library(build) if library else self._pool(build)).cubin
+            if not self._submit(configuration).result().library:
+                return self._pool(_with_line_info(kernel.build)).cubin
+            # The launchers that were built together are built together again.
+            files = replace(build, kernel="")
+            alike = [other for _, other in self._compiled if replace(other, kernel="") == files]
+            launchers = [other for other in alike if (type(variant), other) in self._compiled]
+            variant.start_builds(list(map(_with_line_info, launchers)), self._pool)
+            library = variant.build(_with_line_info(build), self._pool).library
         except Failure:
             return None
+        return library.cubin_with(kernel.symbol) if library else None
 
     def facts(self) -> dict[str, list[str]]:
         """For the manifest: what the compiler said of the kernels kept since the last call."""
@@ -212,11 +227,8 @@ class Builds:
         return facts
 
 
-def _causes(failure: Failure) -> tuple[Finding, ...]:
-    first_line = failure.message.partition("\n")[0]
-    if failure.status is Status.COMPILE_ERROR and _RULES_OUT.search(first_line):
-        return (RuledOut(failure.message),)
-    return failure.causes
+def _with_line_info(build: Build) -> Build:
+    return replace(build, options=(*build.options, "-lineinfo"))
 
 
 def _code(kernel: Kernel) -> _Code:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gpubench.compile.flags import experiment_folder
-from gpubench.compile.source.program import local_files
+from gpubench.compile.saving import files_to_save
 from gpubench.config.job import Experiment, Job, with_sources_moved
 from gpubench.config.paths import EXPERIMENT_FILE
 from gpubench.errors import InputError
@@ -127,14 +127,14 @@ class _Freezer:
         builds: dict[WorkingCopy | None, set[Build]] = {}
         for variant in self._job.experiment.variants:
             for build in sample_builds(variant, self._job.experiment, device):
-                for folder, source in variant.sources.items():
+                for folder, source in variant.sources:
                     copy = WorkingCopy.around(moved.get(str(source), folders[folder]))
-                    builds.setdefault(copy, set()).add(replace(build, source=source))
+                    builds.setdefault(copy, set()).add(
+                        replace(build, source=source, more_sources=())
+                    )
         for copy, own_builds in builds.items():
             assert copy
-            for path, content in {
-                file: file for build in own_builds for file in local_files(build)
-            }.items():
+            for path, content in files_to_save(own_builds).items():
                 if content == path:
                     copy.pin(copy.path_of(path))
                 if content != path or not copy.path_of(path).exists():

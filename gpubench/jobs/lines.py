@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from gpubench.compile.lines import Origin, origins, python_files
-from gpubench.compile.ptx import steady
+from gpubench.compile.ptx import stable_symbol
 from gpubench.compile.source.program import Sources
 from gpubench.devices.cuda.profiler import Counts
 from gpubench.model import Kernel
@@ -26,7 +26,9 @@ def source_lines(
     totals: dict[tuple[str, int], dict[str, Counter[str]]] = defaultdict(dict)
     for symbol, counts in counted.items():
         own = {
-            kernel.cubin: kernel for kernel in kernels if steady(kernel.symbol) == steady(symbol)
+            kernel.cubin: kernel
+            for kernel in kernels
+            if stable_symbol(kernel.symbol) == stable_symbol(symbol)
         }
         places: dict[int, Origin] = {}
         # Two builds of one kernel cannot be told apart in the profiler's table.

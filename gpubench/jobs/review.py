@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
+from gpubench.findings.building import RuledOut
 from gpubench.findings.finding import Caller
-from gpubench.findings.jobs import RuledOut, WrongWhenSmall
+from gpubench.findings.jobs import WrongWhenSmall
 from gpubench.model import Status
 from gpubench.store.row import ResultRow
 

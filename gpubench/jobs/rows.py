@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubench.config.job import Job
 from gpubench.devices.limits import occupancy
-from gpubench.findings.jobs import RuledOut
+from gpubench.findings.building import RuledOut
 from gpubench.jobs.problem import Problem
 from gpubench.model import FAILURES, DeviceInfo, Kernel, Phase, Row, Status, label
 from gpubench.store.columns import COUNT_PREFIX, PARAM_PREFIX, RATE_PREFIX

@@ -30,6 +30,8 @@ class Binder:
     # Whether numbers may stand for pointers. Only a set-up that runs for each copy knows them.
     takes_addresses: bool = False
     tensor_map: Callable[[TensorMap, Any], bytes] | None = None
+    # What messages call the code that takes the values.
+    callee: str = "the kernel"
     arrays: dict[str, Any] = field(default_factory=dict)
 
     def lookup(self, name: str, wanted_by: str) -> Any:
@@ -46,7 +48,7 @@ class Binder:
         if ctype.kind == "pointer":
             return self._pointer(name, value, ctype)
         if ctype.kind == "number":
-            return _number(name, value, ctype)
+            return _number(name, value, ctype, self.callee)
         if ctype.kind == "array":
             return self._array(name, value, ctype)
         return self._struct(name, value, ctype)
@@ -55,7 +57,7 @@ class Binder:
         held = ctype.element if ctype.kind == "pointer" and ctype.element else ctype
         if not self.tensor_map or (held.kind != "void" and held.size_bytes != SIZE_BYTES):
             raise _invalid(
-                f"{name} is a TensorMap, but the kernel takes {ctype.spelling}. "
+                f"{name} is a TensorMap, but {self.callee} takes {ctype.spelling}. "
                 "Declare it as const __grid_constant__ CUtensorMap."
             )
         if not is_array(array := self.lookup(wanted.name, f"the TensorMap {name}")):
@@ -77,12 +79,12 @@ class Binder:
             return np.uint64(self.address(self.arrays[name])).tobytes()
         if not is_array(value):
             raise _invalid(
-                f"{name} is {reprlib.repr(value)}, but the kernel takes {ctype.spelling}. "
+                f"{name} is {reprlib.repr(value)}, but {self.callee} takes {ctype.spelling}. "
                 + (_BY_NAMES if element and _holds_pointers(element) else "Give a NumPy array.")
             )
         if not value.flags.c_contiguous:
-            raise _invalid(f"{name} is a strided view. Give the kernel a contiguous array.")
-        check_elements(name, value.dtype, ctype, self.takes_addresses)
+            raise _invalid(f"{name} is a strided view. Give {self.callee} a contiguous array.")
+        check_elements(name, value.dtype, ctype, self.takes_addresses, self.callee)
         self.arrays[name] = value
         return np.uint64(self.address(value)).tobytes()
 
@@ -123,7 +125,7 @@ class Binder:
             if "CUtensorMap" in ctype.spelling:
                 raise _invalid(f"{name} is a CUtensorMap. Return a TensorMap for it from prepare.")
             raise _invalid(
-                f"the kernel takes {name} as {ctype.spelling}, by value. "
+                f"{self.callee} takes {name} as {ctype.spelling}, by value. "
                 f"Give a dict with exactly these members: {', '.join(names)}."
             )
         packed = bytearray(ctype.size_bytes)
@@ -133,11 +135,11 @@ class Binder:
         return bytes(packed)
 
 
-def _number(name: str, value: Any, ctype: CType) -> bytes:
+def _number(name: str, value: Any, ctype: CType, callee: str) -> bytes:
     dtype = number_dtype(ctype.dtype)
     if is_array(value) or not isinstance(value, int | float | np.generic) or _is_not_real(value):
         given = "an array" if is_array(value) else reprlib.repr(value)
-        raise _invalid(f"{name} is {given}, but the kernel takes {ctype.spelling}. Give a number.")
+        raise _invalid(f"{name} is {given}, but {callee} takes {ctype.spelling}. Give a number.")
     number = int(value) if isinstance(value, Integral) else float(value)
     if dtype.kind in "iub":
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -161,7 +163,13 @@ def _is_not_real(value: Any) -> bool:
 
 
 @cache
-def check_elements(name: str, dtype: np.dtype, ctype: CType, takes_addresses: bool = False) -> None:
+def check_elements(
+    name: str,
+    dtype: np.dtype,
+    ctype: CType,
+    takes_addresses: bool = False,
+    callee: str = "the kernel",
+) -> None:
     """Refuses an array whose elements are not what the pointer, or C array, holds."""
     element = ctype.element
     while element and element.kind == "array":
@@ -173,7 +181,7 @@ def check_elements(name: str, dtype: np.dtype, ctype: CType, takes_addresses: bo
         declared = [(at, "uint64" if leaf == "pointer" else leaf) for at, leaf in declared]
     types = {leaf for _, leaf in declared}
     if "pointer" in types:
-        raise _invalid(f"{name} is {dtype}, but the kernel takes {ctype.spelling}. {_BY_NAMES}")
+        raise _invalid(f"{name} is {dtype}, but {callee} takes {ctype.spelling}. {_BY_NAMES}")
     if dtype.names:
         fits = declared == given and dtype.itemsize == element.size_bytes
     else:
@@ -181,12 +189,12 @@ def check_elements(name: str, dtype: np.dtype, ctype: CType, takes_addresses: bo
         fits = types == {given[0][1]}
     if not fits:
         remedy = (
-            f"Convert it with .astype('{min(types)}') in case.py, or change the kernel."
+            f"Convert it with .astype('{min(types)}') in case.py, or change {callee}."
             if len(types) == 1
             else f"Give a structured dtype of {element.size_bytes} bytes with (offset, type): "
             f"{declared}."
         )
-        raise _invalid(f"{name} is {dtype}, but the kernel takes {ctype.spelling}. {remedy}")
+        raise _invalid(f"{name} is {dtype}, but {callee} takes {ctype.spelling}. {remedy}")
 
 
 def is_empty(ctype: CType) -> bool:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from gpubench.check.tolerance import Tolerance
-from gpubench.compile.source.program import kernel_names
+from gpubench.compile.source.program import kernel_names, plain_name
 from gpubench.errors import InputError, suggest
 from gpubench.expressions import PLACEHOLDER, Evaluator, is_formula
 from gpubench.model import Build, Kernel, Launch, Point, Value
 
 if TYPE_CHECKING:
-    from gpubench.compile.launcher import Library
+    from gpubench.compile.framework import Framework
+    from gpubench.compile.library import Library
+    from gpubench.compile.loaded import LoadedLauncher
     from gpubench.variants.bound import BindContext, BoundVariant
 
 # Raises `Failure` if the build does not compile.
@@ -28,7 +30,9 @@ class Compilers(Protocol):
 
     def __call__(self, build: Build, /) -> Kernel: ...
 
-    def library(self, build: Build) -> Library: ...
+    def library(self, build: Build, frameworks: Sequence[Framework]) -> Library: ...
+
+    def start_libraries(self, builds: Sequence[Build], frameworks: Sequence[Framework]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Compiled:
     names: frozenset[str] = frozenset()
     # Host code, whose kernels are known only once it runs.
     library: Library | None = None
+    # The same, in the process that runs it. It lasts as long as the row.
+    loaded: LoadedLauncher | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Variant(ABC):
     entry: str
     # Where `source` is looked for: the experiment's folder, then those that it builds on.
     folders: tuple[Path, ...] = ()
-    source: str = "kernels.cu"
+    source: str | tuple[str, ...] = "kernels.cu"
     defines: Mapping[str, Value] = field(default_factory=dict)
     options: tuple[str, ...] = ()
     launch: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
@@ -112,6 +118,11 @@ class Variant(ABC):
         build = Build(self.source_of(entry), entry, tuple(defines), options)
         return Configuration(self, knobs, build, args)
 
+    @classmethod
+    def start_builds(cls, builds: Sequence[Build], compile: Compilers) -> None:
+        """Comes before `build`, for a kind that can make several builds at once."""
+        return
+
     def build(self, build: Build, compile: Compilers) -> Compiled:
         """Runs ahead of the timing, on any thread. Raises `Failure`."""
         return Compiled()
@@ -119,16 +130,24 @@ class Variant(ABC):
     @abstractmethod
     def bind(self, context: BindContext) -> BoundVariant: ...
 
+    @property
+    def source_names(self) -> tuple[str, ...]:
+        return (self.source,) if isinstance(self.source, str) else self.source
+
     @cached_property
-    def sources(self) -> dict[Path, Path]:
-        """By folder, each file that `source` may stand for."""
-        files = {folder: folder / self.source for folder in self.folders}
-        return {folder: file for folder, file in files.items() if file.is_file()}
+    def sources(self) -> list[tuple[Path, Path]]:
+        """Each file that `source` may stand for, after the folder in which it was looked for."""
+        files = ((folder, folder / name) for folder in self.folders for name in self.source_names)
+        return [(folder, file) for folder, file in files if file.is_file()]
+
+    def find_source(self, name: str) -> Path | None:
+        """One of `source_names`, in the first folder that has it."""
+        return next(filter(Path.is_file, (folder / name for folder in self.folders)), None)
 
     def source_of(self, kernel: str) -> Path:
         """The first of them that defines the kernel, or else has a macro that may."""
-        name = kernel.partition("<")[0].rpartition("::")[2].strip()
-        files = list(self.sources.values()) or [self.folders[0] / self.source]
+        name = plain_name(kernel)
+        files = [file for _, file in self.sources] or [self.folders[0] / self.source_names[0]]
         if len(files) == 1:
             return files[0]
         return min(files, key=lambda file: [n not in self._entries[file] for n in (name, "")])
@@ -136,7 +155,7 @@ class Variant(ABC):
     @cached_property
     def _entries(self) -> dict[Path, set[str]]:
         options = tuple(option for option in self.options if not PLACEHOLDER.search(option))
-        files = self.sources.values()
+        files = [file for _, file in self.sources]
         return {file: self.entries_in(Build(file, "", (), options)) for file in files}
 
     def entries_in(self, build: Build) -> set[str]:
@@ -144,11 +163,10 @@ class Variant(ABC):
         return kernel_names(build)
 
     def require_source(self) -> None:
-        if not self.sources:
-            offer = {file.name for folder in self.folders for file in folder.glob("*.cu")}
-            raise InputError(
-                f"there is no source file '{self.source}'. {suggest(self.source, offer)}"
-            )
+        for name in self.source_names:
+            if not self.find_source(name):
+                offer = {file.name for folder in self.folders for file in folder.glob("*.c[up]*")}
+                raise InputError(f"there is no source file '{name}'. {suggest(name, offer)}")
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,6 @@ def test_an_array_has_the_size_of_what_is_passed_for_it_in_the_callees_terms(siz
 
 def test_globals_that_only_main_would_set_are_named(program):
     own, library = unset_globals(program, "pick1"), unset_globals(program, "library")
-    assert (own.variables, own.setter) == (["blocks"], "start")
-    assert (library.variables, library.setter) == (["table", "the modes of tuned"], None)
+    assert (own.variables, own.setter) == (("blocks",), "start")
+    assert (library.variables, library.setter) == (("table", "the modes of tuned"), None)
     assert unset_globals(program, "start") is None

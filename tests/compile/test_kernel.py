@@ -7,7 +7,7 @@ import pytest
 
 from gpubench.compile import nvrtc
 from gpubench.compile.kernel import cached_kernel, compile_kernel
-from gpubench.compile.source.program import local_files
+from gpubench.compile.saving import files_to_save
 from gpubench.devices.cuda.cards import cards
 from gpubench.errors import Failure, InputError
 from gpubench.model import Build, Status
@@ -81,7 +81,7 @@ def test_a_macro_defined_in_host_code_still_holds_and_other_kernels_are_left_out
 
 
 def test_local_files_follow_relative_and_circular_includes():
-    names = {path.name for path in local_files(Build(MATMUL, "plain_c"))}
+    names = {path.name for path in files_to_save([Build(MATMUL, "plain_c")])}
     assert names == {"matmul.cu", "checks.h", "shapes.cuh"}
 
 
@@ -298,7 +298,7 @@ def test_a_debug_build_says_so_and_survives_the_warning_about_recursion(tmp_path
         ("template <int N> __global__ void k() {}", "k", "'k' is a template"),
         ("#ifdef ON\n" + FILL + "#endif", "fill", "an #if leaves out"),
         ("__global__ void k(int*) {}\n__global__ void k(float*) {}", "k", "a name of its own"),
-        ("__global__ void k(at::Half* x, at::Half* y) {}", "k", "a host library's types"),
+        ("__global__ void k(at::Half* x, at::Half* y) {}", "k", "cannot use a host library"),
         ("__global__ void k() {\n\xa0 return;\n}", "k", "has a no-break space"),
         ("__device__ void f() {}", "f", "has no kernel 'f'"),
         ('__global__ void k() { asm("nonsense;"); }', "k", "nonsense"),

@@ -50,7 +50,7 @@ def compiled(tmp_path):
 
 
 def needs(header):
-    return pytest.mark.skipif(header not in toolkit.library_dirs(), reason=f"needs <{header}>")
+    return pytest.mark.skipif(not toolkit.has_header(header), reason=f"needs <{header}>")
 
 
 def stores_seven(kernel):
@@ -94,7 +94,7 @@ def test_curand_compiles(compiled):
     ids=["cute", "curand"],
 )
 def test_a_library_that_is_not_installed_names_its_package(compiled, header, text, package):
-    if header in toolkit.library_dirs():
+    if toolkit.has_header(header):
         pytest.skip(f"<{header}> is installed")
     with pytest.raises(Failure, match=f"pip install.*{package}"):
         compiled(text)

@@ -56,8 +56,8 @@ def test_a_launchers_kernel_has_lines_too(build):
     build = replace(build, kernel="launch")
     timed = compile_library(build, "sm_90")
     twin = compile_library(replace(build, options=("-lineinfo",)), "sm_90")
-    kernel = timed.kernel(ptx.kernels(timed.log)[0])
-    assert places(origins(kernel, twin.cubin, Sources(build).files)) == PLACES
+    kernel = timed.kernel(ptx.kernel_symbols(timed.device_code[0].log)[0])
+    assert places(origins(kernel, twin.cubin_with(kernel.symbol), Sources(build).files)) == PLACES
 
 
 def test_a_triton_kernel_brings_its_own_lines(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from gpubench.compile import nvcc, sass
 from gpubench.compile.kernel import cached_kernel, compile_kernel
-from gpubench.compile.launcher import cached_library, compile_library
+from gpubench.compile.launcher import cached_libraries, compile_library
 from gpubench.errors import Failure
 from gpubench.model import Build
 
@@ -67,9 +67,9 @@ def test_a_launcher_is_built_again_when_its_static_library_changes(source):
     build = Build(source, "fill", (), ("-L.", "-lvalue"))
     make_archive(1)
     library = compile_library(build, "sm_90")
-    assert cached_library(build, "sm_90") == library
+    assert cached_libraries([build], "sm_90") == {build: library}
     make_archive(2)
-    assert cached_library(build, "sm_90") is None
+    assert not cached_libraries([build], "sm_90")
 
 
 @pytest.mark.gpu

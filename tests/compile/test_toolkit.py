@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from cuda import pathfinder
 
 from gpubench.compile import toolkit
 
@@ -18,11 +19,12 @@ def install(folder, *files):
 
 @pytest.fixture
 def homes(tmp_path, monkeypatch):
-    """A wheel with the runtime's headers alone, and a whole toolkit."""
+    """A wheel on PYTHONPATH with the runtime's headers alone, and a whole toolkit."""
     wheel, system = tmp_path / "target/nvidia/cu13", tmp_path / "cuda"
     install(wheel, "include/cuda_fp16.h")
     install(system, "include/cuda_fp16.h", "include/crt/mma.h", "bin/nvdisasm")
     install(system, "include/cccl/cuda/std/type_traits")
+    monkeypatch.setattr(pathfinder, "find_nvidia_header_directory", lambda name: None)
     monkeypatch.setattr(sys, "path", [str(tmp_path / "target")])
     monkeypatch.setenv("CUDA_HOME", str(system))
     return wheel, system

@@ -5,8 +5,8 @@
 #include <string.h>
 
 static char calls[4096];
-static struct { char* start; size_t bytes; } blocks[256];
-static struct { const void* stub; const char* name; } kernels[64];
+static struct { char* start; size_t bytes; } blocks[4096];
+static struct { const void* stub; const char* name; } kernels[4096];
 static int block_count, kernel_count;
 static struct { dim3 grid, block; size_t shared; cudaStream_t stream; } pushed;
 static cudaError_t last_error;
@@ -105,6 +105,7 @@ cudaError_t cudaMemsetAsync(void* to, int byte, size_t n, cudaStream_t on) {
 struct Handle { cudaStream_t stream; int mode; };
 int cublasCreate_v2(Handle** handle) { return *handle = (Handle*)calloc(1, sizeof(Handle)), 0; }
 int cublasSetStream_v2(Handle* handle, cudaStream_t on) { return handle->stream = on, 0; }
+int cublasDestroy_v2(Handle* handle) { return free(handle), 0; }
 int cublasSetWorkspace_v2() { return 0; }
 int cublasSetMathMode(Handle* handle, int mode) { return handle->mode = mode, 0; }
 void cublas_work(Handle* handle) { note(handle->mode == 1 ? "tuned" : "plain", handle->stream); }

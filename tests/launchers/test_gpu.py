@@ -62,7 +62,7 @@ def test_one_that_exits_fails_its_own_row_with_what_it_printed(scan):
 @pytest.mark.parametrize("variant", ["given_handle", "own_handle", "global_handle", "cutlass"])
 def test_cublas_and_cutlass_are_timed_in_a_graph(matmul, variant):
     header = "cutlass/cutlass.h" if variant == "cutlass" else "cublas_v2.h"
-    if header not in toolkit.library_dirs():
+    if not toolkit.has_header(header):
         pytest.skip(f"needs {header}")
     found = row(matmul, variant)
     assert found.status == "ok", found.message

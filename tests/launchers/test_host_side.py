@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ import pytest
 
 from gpubench.compile import nvcc, sass
 from gpubench.compile.launcher import compile_library
-from gpubench.compile.loaded import STREAM, Loaded
+from gpubench.compile.loaded import Instance, LoadedLauncher
 from gpubench.errors import Failure
 from gpubench.model import Build, Status
 
@@ -31,21 +32,26 @@ def built(stand_in):
     return SimpleNamespace(runtime=runtime, habit=habit, with_own_stream=own)
 
 
+def calls_of(built, instance, *numbers, capturing=False):
+    """Calls a launcher, and returns the runtime's calls, each with its stream."""
+    ctypes.c_int.in_dll(built.runtime, "is_capturing").value = capturing
+    built.runtime.take_calls()
+    packed = (struct.pack("i", number) for number in numbers)
+    instance.call(dict(zip(built.habit.given_parameters, packed, strict=False)))
+    return built.runtime.take_calls().decode().split()
+
+
 @pytest.fixture
 def run(built):
-    """Calls a launcher, and returns the runtime's calls, each with its stream."""
-    loaded = {name: Loaded(getattr(built, name), TIMER) for name in ("habit", "with_own_stream")}
+    """Calls `habit`, or with no habit `with_own_stream`."""
+    habit, with_own_stream = Instance(built.habit, TIMER), Instance(built.with_own_stream, TIMER)
 
     def run(which=None, capturing=False):
-        ctypes.c_int.in_dll(built.runtime, "is_capturing").value = capturing
-        built.runtime.take_calls()
         if which is None:
-            loaded["with_own_stream"].call([])()
-        else:
-            loaded["habit"].call([struct.pack("i", which), loaded["habit"].provided(STREAM)])()
-        return built.runtime.take_calls().decode().split()
+            return calls_of(built, with_own_stream, capturing=capturing)
+        return calls_of(built, habit, which, capturing=capturing)
 
-    run.loaded = loaded["habit"]
+    run.instance = habit
     return run
 
 
@@ -57,28 +63,34 @@ def test_every_default_stream_is_the_timers_and_waits_are_left_out(run):
 def test_freed_memory_is_kept_for_the_next_call_while_a_graph_may_use_it(run, built):
     assert run(ALLOCATES) == ["malloc@0", "malloc@0", "set@7", "copy@7"]
     assert run(ALLOCATES, capturing=True) == ["set@7", "copy@7"]
-    run.loaded.users.add(run)
-    run.loaded.release()
-    assert built.runtime.take_calls() == b""
-    run.loaded.users.clear()
-    run.loaded.release()
+    assert run.instance.peak_bytes == 128
+
+
+def test_a_row_starts_with_fresh_globals_and_its_memory_is_freed_once_it_is_done(built):
+    row = LoadedLauncher(built.habit)
+    assert calls_of(built, row.instance_for((), TIMER), ALLOCATES).count("malloc@0") >= 2
+    # The set-up counts its calls, and only the first gives the handle the mode "tuned".
+    other_row = LoadedLauncher(built.habit)
+    assert calls_of(built, other_row.instance_for((), TIMER), USES_CUBLAS)[-1] == "tuned@7"
+    del row
+    LoadedLauncher(built.habit).instance_for((), TIMER)
     # The third is what a global's initialiser allocated and freed.
-    assert built.runtime.take_calls().split() == [b"free@0"] * 3
+    assert built.runtime.take_calls().split().count(b"free@0") == 3
 
 
 def test_a_wait_for_a_result_is_kept_and_is_never_captured(run, built):
     assert run(READS_BACK) == ["malloc@0", "copy@7", "wait@0"]
-    assert run.loaded.holds_memory
+    assert run.instance.holds_memory
     with pytest.raises(Failure, match="a graph cannot hold it"):
         run(READS_BACK, capturing=True)
     assert built.runtime.take_calls() == b""
 
 
-def test_where_kernels_reach_host_memory_a_wait_after_a_host_address_is_kept(run, built):
+def test_where_kernels_reach_host_memory_a_wait_after_a_host_address_is_kept(built):
     reaches_host = ctypes.c_int.in_dll(built.runtime, "kernels_reach_host")
     reaches_host.value = True
     # It asks the card when it is loaded.
-    Loaded(built.habit, TIMER)
+    run = partial(calls_of, built, Instance(built.habit, TIMER))
     reaches_host.value = False
     assert run(LAUNCHES) == ["first@7", "second@7", "second@7", "first@7"]
     assert run(PASSES_A_LOCAL) == ["second@7", "wait@0"]
@@ -116,9 +128,9 @@ def test_a_launcher_cannot_reset_the_jobs_device(run, built):
 
 
 def test_the_set_up_runs_once_and_its_cublas_handle_is_on_the_timers_stream(run, built):
-    assert run(USES_CUBLAS) == run(USES_CUBLAS, capturing=True) == ["tuned@7"]
-    assert (built.habit.notes, built.habit.unset_warning) == ((), "")
-    assert built.with_own_stream.unset_warning == (
+    assert run(USES_CUBLAS)[-1:] == run(USES_CUBLAS, capturing=True) == ["tuned@7"]
+    assert (built.habit.notes, built.habit.unset_globals) == ((), None)
+    assert str(built.with_own_stream.unset_globals) == (
         'main never runs, so nothing sets set_ups. Add `defines: {GPUBENCH_SETUP: "set_up()"}`.'
     )
 

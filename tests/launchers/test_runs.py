@@ -49,15 +49,15 @@ variants:
 """
 DEVICE = """
 import ctypes, types, numpy, scripted
-from gpubench.compile.loaded import Loaded
+from gpubench.compile.loaded import Instance
 from gpubench.devices.host.device import HostDevice
 
 class Device(HostDevice):
     def __init__(self, card):
         super().__init__(card)
         ctypes.CDLL({runtime!r})
-        self.stopwatch, run = scripted.Stopwatch(), Loaded._run
-        Loaded._run = lambda *given: (scripted.spend(60), run(*given))
+        self.stopwatch, run = scripted.Stopwatch(), Instance.call
+        Instance.call = lambda *given: (scripted.spend(60), run(*given))
         stream = types.SimpleNamespace(ptr=7)
         cuda = types.SimpleNamespace(get_current_stream=lambda: stream)
         self.xp = types.SimpleNamespace(**vars(numpy), cuda=cuda)
@@ -81,16 +81,20 @@ def test_without_a_gpu_a_launcher_is_compiled_and_its_arguments_are_checked(fold
     assert "nothing sets limit" in rows.message["fill"].iloc[0]
 
 
-def test_rows_are_timed_and_described_and_an_exit_fails_one(
-    folder, stand_in, tmp_path, monkeypatch
-):
+@pytest.fixture
+def on_stand_in(stand_in, tmp_path, monkeypatch):
+    """Runs an experiment on the scripted clock, and returns its results."""
     runtime = stand_in(f"libcudart.so.{nvcc.required().major}")
     (tmp_path / "stand_in_device.py").write_text(DEVICE.format(runtime=str(runtime)))
     monkeypatch.syspath_prepend(tmp_path)
     host = host_card()
     info = replace(host.info, kind="cuda")
     card = replace(host, info=info, backend="stand_in_device:Device", uuid=f"test-{os.getpid()}")
-    results = run_job(compose_job(folder, ()), tmp_path / "run", False, card=card).results
+    return lambda folder: run_job(compose_job(folder, ()), tmp_path / "run", False, card).results
+
+
+def test_rows_are_timed_and_described_and_an_exit_fails_one(folder, on_stand_in, tmp_path):
+    results = on_stand_in(folder)
     rows = results[results.variant == "fill"]
     assert rows.status.tolist() == ["ok", "crashed", "wrong"]
     assert re.search(r"exit\(2\).* sets limit.* It printed: block 3 is odd", rows.message.iloc[1])
@@ -99,3 +103,34 @@ def test_rows_are_timed_and_described_and_an_exit_fails_one(
     assert (timed.method, timed.kernels, timed.blocks) == ("graph", "scale(float*, int)", 8)
     assert timed.global_stores == 1
     assert (tmp_path / f"run/compiled/{timed.code}.sass").is_file()
+
+
+KEEPERS = """
+#include <algorithm>
+__global__ void scale(float* y, int n) { y[n] = 1; }
+void plain(const float* x, float* y, int n) {
+  for (int i = 0; i < n; i++) y[i] = 2 * x[i];
+  scale<<<1, 32>>>(y, 0);
+}
+void keeps_in(const float* x, float* y, int n) { static auto first = x; plain(first, y, n); }
+void keeps_out(const float* x, float* y, int n) { static float* first = y; plain(x, first, n); }
+// As a cached plan does, it refuses a size other than its first.
+void keeps_size(const float* x, float* y, int n) {
+  static int first = n;
+  if (n != first) abort();
+  plain(x, y, n);
+}
+"""
+TWICE = """
+def case(rng, n):
+    x = rng.random(n, dtype=np.float32)
+    return Case({"x": x}, {"y": 2 * x})
+"""
+
+
+def test_a_launcher_that_keeps_addresses_or_sizes_is_right_on_every_copy(experiment, on_stand_in):
+    names = ["plain", "keeps_in", "keeps_out", "keeps_size"]
+    settings = f"params: {{n: [8, 16]}}\nvariants: { ({n: {'launcher': n} for n in names}) }"
+    rows = on_stand_in(experiment(settings, KEEPERS, TWICE))
+    assert rows.status.tolist() == ["ok"] * 8
+    assert set(rows.method) == {"graph"}

@@ -5,12 +5,15 @@ is blanked. That includes the file's other kernels, which would only cost time t
 """
 
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpubench.compile.dependencies import Dependencies
 from gpubench.compile.flags import read_flags
+from gpubench.compile.header_folders import is_installed
 from gpubench.compile.source.declarations import (
     Declaration,
     declarations,
@@ -22,7 +25,9 @@ from gpubench.compile.source.macros import Macros
 from gpubench.compile.source.reach import Selection, opened_library, select
 from gpubench.compile.source.tokens import Edit, edit, lex, words
 from gpubench.errors import Failure
+from gpubench.findings.building import NotForCpu, UnreadableSource
 from gpubench.model import Build, Status
+from gpubench.working_copy import WorkingCopy
 
 
 @dataclass(frozen=True)
@@ -38,13 +43,9 @@ class DeviceSource:
     words: Set[str]
 
 
-def local_files(build: Build) -> set[Path]:
-    """The source and the local headers that it may include."""
-    try:
-        return {file.path for file in read_files(build.source, read_flags(build).include_dirs)}
-    except Failure:
-        # The compile reports it.
-        return {build.source} if build.source.is_file() else set()
+def plain_name(expression: str) -> str:
+    """A function's name without its namespaces and template arguments."""
+    return expression.partition("<")[0].rpartition("::")[2].strip()
 
 
 def kernel_names(build: Build) -> set[str]:
@@ -78,30 +79,62 @@ def device_source(build: Build) -> DeviceSource:
         return Program(build).device_source()
     except Failure as failure:
         # nvcc has compiled what cannot be read here.
-        raise Failure(Status.COMPILED, f"The CPU cannot run this kernel: {failure}") from None
+        raise Failure(Status.COMPILED, NotForCpu(failure.message)) from None
 
 
 class Sources:
-    """A build's flags, its source and its local headers."""
+    """A build's flags, its source and the user's own headers. `header_folders` explains `moved`."""
 
-    def __init__(self, build: Build) -> None:
+    def __init__(self, build: Build, moved: Mapping[Path, Path] | None = None) -> None:
         self.build = build
-        self.flags = read_flags(build)
-        self.files = read_files(build.source, self.flags.include_dirs)
+        self.flags = read_flags(build, moved)
+        self.files = read_files(build.source, self.flags.folders)
+        self.name, self.folder = self.files[0].name, self.files[0].path.parent
 
     def key(self) -> object:
-        """All in them that decides the compiled code. Where the experiment lies does not."""
-        build = self.build
+        """What is known to decide the code before a compiler runs. `Dependencies` has the rest.
+
+        Where the experiment lies does not count.
+        """
         texts = [(file.name, file.text, list(file.includes.values())) for file in self.files]
-        library = (path for folder in self.flags.library_dirs for path in folder.rglob("*.*"))
-        stamps = sorted((path.name, path.lstat().st_mtime) for path in library)
-        return build.kernel, build.defines, build.options, texts, stamps
+        folders = [self.portable_name(folder.path) for folder in self.flags.folders]
+        return self.build.defines, self.build.options, texts, folders
+
+    def portable_name(self, path: Path) -> str:
+        """Relative to the source's folder if the path moves with the experiment, else absolute."""
+        if copy := WorkingCopy.around(self.folder):
+            moves = path.is_relative_to(copy.tree)
+        else:
+            moves = not is_installed(path)
+        return os.path.relpath(path, self.folder) if moves else str(path)
+
+    def were_steady(self, dependencies: Dependencies, since_ns: int) -> bool:
+        """Whether no file was edited during a build that began then, so that it may be cached."""
+        if dependencies.changed_since(since_ns, self.folder):
+            return False
+        try:
+            return Sources(self.build).key() == self.key()
+        except Failure:
+            return False
+
+    def other_headers(self) -> list[str]:
+        """The headers that its files include, and that are not the user's own."""
+        return list(dict.fromkeys(name for file in self.files for name in file.other_headers()))
 
     @property
-    def are_all_known(self) -> bool:
-        """False if a macro names a header, whose changes the key would then miss."""
-        directives = (one for file in self.files for one in lex(file.text).directives)
-        return all(INCLUDED_NAME.match(one.rest) for one in directives if one.name == "include")
+    def has_macro_includes(self) -> bool:
+        """Whether a macro names a header, as in `#include CONFIG`."""
+        lines = (line for file in self.files for line in file.include_lines())
+        return not all(INCLUDED_NAME.match(line.rest) for line in lines)
+
+    def headers_in_macros(self) -> list[str]:
+        """What `#include MACRO` may stand for, as far as a macro spells it out."""
+        if not self.has_macro_includes:
+            return []
+        directives = (directive for file in self.files for directive in lex(file.text).directives)
+        bodies = [directive.rest for directive in directives if directive.name == "define"]
+        found = map(INCLUDED_NAME.search, [*bodies, *self.flags.defines.values()])
+        return [named[1] or named[2] for named in found if named]
 
     def mentions(self, pattern: str) -> bool:
         """Whether the code does, outside its comments."""
@@ -137,8 +170,8 @@ class Program(Sources):
     def _declarations(self, file: File) -> list[Declaration]:
         tokens = lex(file.text).tokens
         if brace := unclosed_brace(tokens):
-            message = f"{file.place(brace.start)}: this '{{' is never closed."
-            raise Failure(Status.COMPILE_ERROR, message)
+            finding = UnreadableSource(file.place(brace.start), "this '{' is never closed")
+            raise Failure(Status.COMPILE_ERROR, finding)
         return declarations(tokens, self.macros)
 
     def kernels(self) -> list[Declaration]:
@@ -168,7 +201,7 @@ class Program(Sources):
         hollow = kernel.body if kernel and kernel.body else ()
         return self._reduced(select(self._all, self.macros, self._roots | variables, hollow))
 
-    def host_only(self, name: str) -> str | None:
+    def place_of_host_only(self, name: str) -> str | None:
         """The file and line that declare the name, if that declaration was blanked."""
         cuts = select(self._all, self.macros, self._roots).cuts
         for file, found in zip(self.files, self._by_file, strict=True):
@@ -194,7 +227,7 @@ class Program(Sources):
 
     def _definition(self) -> Declaration | None:
         """The kernel's definition, unless there could be another."""
-        name = self.build.kernel.partition("<")[0].rpartition("::")[2].strip()
+        name = plain_name(self.build.kernel)
         found = [kernel for kernel in self.kernels() if name in kernel.names or not kernel.names]
         return found[0] if len(found) == 1 and found[0].names and not self._unread else None
 
@@ -236,5 +269,6 @@ def _constexpr_float(declaration: Declaration) -> list[Edit]:
     at = int(texts[0] == "static")
     if texts[at : at + 2] in (["const", "float"], ["const", "double"]) and "=" in texts[at + 3 :]:
         const = declaration.tokens[at]
-        return [(const.start, const.end, "constexpr")] * texts[at + 2].isidentifier()
+        if texts[at + 2].isidentifier():
+            return [(const.start, const.end, "constexpr")]
     return []

@@ -1,32 +1,16 @@
 """Finds the globals that a launcher needs and that only `main`, which never runs, would set."""
 
 import re
-from dataclasses import dataclass
 
 from gpubench.compile.source.program import Program
 from gpubench.compile.source.reading import Function
+from gpubench.findings.launcher import UnsetGlobals
 
 # The define that holds code to run before a launcher's first call.
 SETUP = "GPUBENCH_SETUP"
 
 
-@dataclass(frozen=True)
-class Unset:
-    variables: list[str]
-    # A function with no parameters that sets them all, if there is one.
-    setter: str | None
-
-    @property
-    def warning(self) -> str:
-        advice = (
-            f'Add `defines: {{{SETUP}: "{self.setter}()"}}`.'
-            if self.setter
-            else f'Put the code that does in `defines: {{{SETUP}: "..."}}`.'
-        )
-        return f"main never runs, so nothing sets {', '.join(self.variables)}. {advice}"
-
-
-def unset_globals(program: Program, launcher: str) -> Unset | None:
+def unset_globals(program: Program, launcher: str) -> UnsetGlobals | None:
     functions = [Function(each) for each in program.host_functions()]
     reached = _reached(functions, launcher)
     setters: dict[str, set[str]] = {}
@@ -53,7 +37,7 @@ def unset_globals(program: Program, launcher: str) -> Unset | None:
         # One that goes on to call the launcher is a test.
         if launcher not in _reached(functions, each.name)
     )
-    return Unset(list(setters), next(candidates, None))
+    return UnsetGlobals(tuple(setters), next(candidates, None))
 
 
 def _reached(functions: list[Function], start: str) -> set[str]:
