@@ -26,7 +26,6 @@ from gpubench.jobs.sanitizing import Sanitizing
 from gpubench.model import Card
 from gpubench.report.terminal.progress import Progress
 from gpubench.report.words import say
-from gpubench.store.row import ResultRow
 from gpubench.store.writer import RunWriter
 from gpubench.timing.schedule import STAGES
 from gpubench.timing.statistics import t_quantile
@@ -98,7 +97,7 @@ class Engine:
         review = Review(job.caller)
         for problem in problems:
             if problem.check_only:
-                review.note_small_rows(map(ResultRow, writer.rows_of(problem.key)))
+                review.note_small_rows(writer.rows_of(problem.key))
         self._stages = Stages(
             builds=builds,
             sanitizing=Sanitizing(card, self._pending if "sanitize" in tools else [], builds),
@@ -118,7 +117,7 @@ class Engine:
                     for rows, done in ProblemRun(self._job, problem, self._stages).batches():
                         progress.advance(rows, problem.key, min(done, work[problem]))
                 self._stages.cpu_check.add_winners(problem, self._writer)
-        if changed := self._stages.review.changes(list(map(ResultRow, self._writer.rows.values()))):
+        if changed := self._stages.review.changes(self._writer.rows.values()):
             self._writer.add(None, changed, [])
 
     def profile(self) -> None:

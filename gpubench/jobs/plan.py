@@ -29,7 +29,7 @@ BoundNames = Callable[[Sequence[Configuration]], Sequence[Set[str] | None]]
 def check_size(experiment: Experiment) -> None:
     """Refuses too many points, without a device or a compile."""
     both_sizes = [grids(experiment, small=False), grids(experiment, small=True)]
-    points = max(sum(size(grid.params) for grid in each) for each in both_sizes)
+    points = max(sum(size(grid.params) for grid in sized) for sized in both_sizes)
     if points * len(experiment.variants) <= MAX_ROWS:
         return
     with _naming_the_file(experiment):
@@ -37,8 +37,8 @@ def check_size(experiment: Experiment) -> None:
         # Only a kernel's own parameters can use the rest, so any variant may.
         rest = _unused(experiment, uses)
         uses = replace(uses, variants={name: used | rest for name, used in uses.variants.items()})
-        for each in both_sizes:
-            check_points(experiment, each, uses)
+        for sized in both_sizes:
+            check_points(experiment, sized, uses)
 
 
 def check_functions(experiment: Experiment) -> None:
@@ -114,7 +114,7 @@ def _declared_uses(experiment: Experiment) -> Uses:
 def _arguments(functions: Mapping[str, Callable[..., Any]], name: str) -> dict[str, bool]:
     """The names that a function of case.py asks for, and whether each is required."""
     if name not in functions:
-        own = [key for key, it in functions.items() if getattr(it, "__module__", None) == "case"]
+        own = [key for key in functions if getattr(functions[key], "__module__", None) == "case"]
         raise InputError(f"case.py has no function '{name}'. {suggest(name, own)}")
     return asks_for(functions[name])
 
@@ -125,7 +125,9 @@ def _with_kernel_parameters(space: Space, declared: Uses, bound_names: BoundName
     # A key of `problems` is never a knob, even if only a variant uses it.
     uses = replace(declared, problem={*declared.problem, *experiment.problem_keys})
     check_points(experiment, space.grids, uses)
-    firsts = {it.name: space.first_configuration(it, uses) for it in experiment.variants}
+    firsts = {
+        variant.name: space.first_configuration(variant, uses) for variant in experiment.variants
+    }
     firsts_found = {name: first for name, first in firsts.items() if first}
     bound = dict(zip(firsts_found, bound_names(list(firsts_found.values())), strict=True))
     variants = {}

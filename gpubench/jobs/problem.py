@@ -1,4 +1,8 @@
-"""A problem's rows, as numbers. A row's configuration is made when it is first asked for."""
+"""A problem's rows. A search may have millions, so each is a number until it is asked for.
+
+A row's *position* counts through the problem, variant after variant. Its *point number* counts
+through the grid of its variant's knobs, including the points that `where` left out.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,7 @@ import numpy as np
 
 from gpubench.errors import InputError
 from gpubench.expressions import Evaluator
-from gpubench.model import Build, Mode, Point, Row, Value, label
+from gpubench.model import Build, Mode, Point, Value, label
 from gpubench.store.columns import point_of
 from gpubench.store.row import ResultRow
 from gpubench.variants.variant import Configuration, Variant
@@ -23,7 +27,7 @@ _MOST_UNTUNED_ROWS = 8
 
 
 def point_at(grid: Params, number: int) -> Point:
-    """Points are numbered in row-major order."""
+    """The grid's point with that number, in row-major order."""
     point = {}
     for name, values in reversed(list(grid.items())):
         number, index = divmod(number, len(values))
@@ -72,13 +76,14 @@ class VariantRows:
 
     @cached_property
     def _index_of(self) -> dict[str, dict[str, int]]:
-        """By their spelling, since Python holds 1, 1.0 and True to be equal."""
+        """Each knob's indexes by the value's `repr`, since Python holds 1, 1.0 and True equal."""
         return {
-            knob: {repr(it): at for at, it in enumerate(own)} for knob, own in self.knobs.items()
+            knob: {repr(value): index for index, value in enumerate(values)}
+            for knob, values in self.knobs.items()
         }
 
     def positions_of(self, points: Sequence[int]) -> list[int]:
-        """The positions of those points that are here."""
+        """The positions of the rows with those point numbers, as far as there are any."""
         found = np.searchsorted(self.points, points).clip(max=len(self.points) - 1)
         return (self.positions.start + found[self.points[found] == points]).tolist()
 
@@ -90,6 +95,7 @@ class VariantRows:
         if other is None:
             return [None] * len(self.points)
         shared = [knob for knob in self.knobs if knob in other.knobs]
+        # Backwards, so that the first of several is the one that stays in the dict.
         first = dict(zip(other.numbered(shared)[::-1].tolist(), other.positions[::-1], strict=True))
         return list(map(first.get, self.numbered(shared).tolist()))
 
@@ -111,7 +117,7 @@ class Problem:
     # Its name in the experiment's `problems`, or empty.
     name: str = ""
     # The configurations that have been asked for, by position.
-    made: dict[int, Configuration] = field(default_factory=dict)
+    _configurations: dict[int, Configuration] = field(default_factory=dict, init=False)
 
     @cached_property
     def key(self) -> str:
@@ -127,7 +133,7 @@ class Problem:
     @cached_property
     def tuned(self) -> frozenset[str]:
         """The variants with so many rows that only the best of them get other inputs."""
-        counts = {name: len(family.positions) for name, family in self.variants.items()}
+        counts = {name: len(rows.positions) for name, rows in self.variants.items()}
         return frozenset(name for name, count in counts.items() if count > _MOST_UNTUNED_ROWS)
 
     def __len__(self) -> int:
@@ -137,21 +143,22 @@ class Problem:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, position: int) -> Configuration:
-        if position not in self.made:
-            self.made[position] = self._configuration(position)
-        return self.made[position]
+        if position not in self._configurations:
+            self._configurations[position] = self._configure(position)
+        return self._configurations[position]
 
     @cached_property
     def baselines(self) -> list[int | None]:
+        """For each position, that of the row that its speed-up is against."""
         baseline = self.variants.get(self.baseline)
-        return [row for family in self._in_order for row in family.partners(baseline)]
+        return [position for rows in self._in_order for position in rows.partners(baseline)]
 
     def matching(self, variant: str, point: Point) -> list[int]:
         return self.variants[variant].matching(point) if variant in self.variants else []
 
-    def by_position(self, saved_rows: Iterable[Row]) -> dict[int, ResultRow]:
+    def by_position(self, saved_rows: Iterable[ResultRow]) -> dict[int, ResultRow]:
         return {
-            position: ResultRow(row)
+            position: row
             for row in saved_rows
             for position in self.matching(row["variant"], point_of(row))
         }
@@ -162,18 +169,21 @@ class Problem:
 
     @cached_property
     def _parents(self) -> list[int | None]:
-        parents = [self.variants.get(family.variant.parent or "") for family in self._in_order]
-        pairs = zip(self._in_order, parents, strict=True)
-        return [row for family, parent in pairs for row in family.partners(parent)]
+        parents = []
+        for rows in self._in_order:
+            parents += rows.partners(self.variants.get(rows.variant.parent or ""))
+        return parents
 
-    def _configuration(self, position: int) -> Configuration:
-        index = bisect_right(self._in_order, position, key=lambda it: it.positions.start) - 1
-        family = self._in_order[index]
-        variant = family.variant
-        knobs = point_at(family.knobs, family.point_number(position))
+    def _configure(self, position: int) -> Configuration:
+        index = bisect_right(self._in_order, position, key=lambda rows: rows.positions.start) - 1
+        rows = self._in_order[index]
+        variant = rows.variant
+        knobs = point_at(rows.knobs, rows.point_number(position))
         try:
-            plain = variant.configure(self.params, knobs, self.evaluate)
+            configuration = variant.configure(self.params, knobs, self.evaluate)
         except InputError as error:
             build = Build(variant.source_of(variant.entry), variant.entry)
-            plain = Configuration(variant, knobs, build, {}, error=str(error))
-        return replace(plain, baseline=self.baselines[position], parent=self._parents[position])
+            configuration = Configuration(variant, knobs, build, {}, error=str(error))
+        return replace(
+            configuration, baseline=self.baselines[position], parent=self._parents[position]
+        )

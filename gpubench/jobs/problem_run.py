@@ -72,7 +72,7 @@ class ProblemRun:
         yield [self._rows[position] for position in sorted({*new, *failed_late})], inf
 
     def _sweep(self, picked: list[int]) -> list[int]:
-        """Runs those rows beside their references, and returns the positions with news."""
+        """Runs those rows beside their references, and returns the positions whose rows changed."""
         positions = with_references(self._problem, picked, self._rows)
         new = []
         for position, row in self._run_batch(positions, "sweep").items():

@@ -50,25 +50,28 @@ class _Term(NamedTuple):
     values: Any
     # Where it cannot be evaluated.
     fails: Any = np.False_
+    # No value is larger than this in size.
     bound: float = 1
 
 
 class _NotForNumpy(Exception):
-    pass
+    """NumPy might not give what Python gives for this expression."""
 
 
 def sieve(
     where: Sequence[str], grid: Mapping[str, Sequence[Value]], evaluate: Evaluator
 ) -> Iterator[tuple[np.ndarray, bool]]:
-    """Yields the points' numbers in row-major order, a chunk at a time.
+    """Yields the numbers of the points that pass, in row-major order, a chunk at a time.
 
-    With True, some are points at which `where` cannot be evaluated.
+    A point at which `where` raises an error passes too. The flag says whether the chunk has any.
     """
     parts = _Terms(where, grid, evaluate)
     sizes = [len(grid[name]) for name in parts.axes]
+    # A chunk has one value on each axis before `split`, and all values on the others.
     split = next(i for i in range(len(sizes) + 1) if prod(sizes[i:]) <= _CHUNK_POINTS)
     whole = ast.BoolOp(ast.And(), [parse(text).tree for text in where])
-    for number, parts.chunk in enumerate(np.ndindex(*sizes[:split])):
+    for number, chunk in enumerate(np.ndindex(*sizes[:split])):
+        parts.chunk = chunk
         with np.errstate(all="ignore"):
             found = parts.joined(whole)
         passes = np.broadcast_to(found.values | found.fails, sizes[split:])
@@ -76,6 +79,8 @@ def sieve(
 
 
 class _Terms:
+    """Evaluates the parts of `where` over the current chunk."""
+
     def __init__(
         self, where: Sequence[str], grid: Mapping[str, Sequence[Value]], evaluate: Evaluator
     ) -> None:
@@ -87,7 +92,7 @@ class _Terms:
         self._tables: dict[tuple[ast.expr, bool], _Term] = {}
 
     def joined(self, node: ast.BoolOp) -> _Term:
-        """As in Python, an operand that is not reached cannot fail."""
+        """Evaluates `and` or `or`. As in Python, an operand that is not reached cannot fail."""
         is_and = isinstance(node.op, ast.And)
         undecided: Any = np.True_
         fails: Any = np.False_
@@ -158,6 +163,7 @@ class _Terms:
         return prod(len(self._grid[name]) for name in parse(self._text(node)).names)
 
     def _table(self, node: ast.expr, as_truth: bool) -> _Term:
+        """The current chunk's part of a table that Python has evaluated, point by point."""
         if (node, as_truth) not in self._tables:
             self._tables[node, as_truth] = self._tabulated(self._text(node), as_truth)
         values, fails, bound = self._tables[node, as_truth]
@@ -172,9 +178,14 @@ class _Terms:
                 found.append(self._evaluate(text, dict(zip(names, values, strict=True))))
             except InputError:
                 found.append(None)
-        if not as_truth and any(isinstance(it, str) or abs(it or 0) >= _EXACT for it in found):
+        if not as_truth and any(
+            isinstance(value, str) or abs(value or 0) >= _EXACT for value in found
+        ):
             raise _NotForNumpy
         shape = [len(self._grid[name]) if name in names else 1 for name in self.axes]
-        table = np.reshape([bool(it) if as_truth else (it or 0) + 0 for it in found], shape)
-        fails = np.reshape([it is None for it in found], shape)
-        return _Term(table, fails, 1 if as_truth else float(np.abs(table).max()))
+        fails = np.reshape([value is None for value in found], shape)
+        if as_truth:
+            return _Term(np.reshape(list(map(bool, found)), shape), fails)
+        # Adding 0 turns True into 1, since NumPy adds its own booleans as `or`.
+        table = np.reshape([(value or 0) + 0 for value in found], shape)
+        return _Term(table, fails, float(np.abs(table).max()))

@@ -1,7 +1,7 @@
 """Chooses which of one variant's configurations to try next, by Bayesian optimisation.
 
-A Gaussian process learns their speed. It likens two values of a knob by being equal, by being
-near, and by their factors of two. How much each of those counts is fitted to the times so far.
+A Gaussian process learns their speed. Two values of a knob are alike if they are equal, if they are
+near, or by their factors of two. How much each of those counts is fitted to the times so far.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -17,7 +17,7 @@ from gpubench.jobs.problem import VariantRows
 from gpubench.model import Value
 
 _RANDOM_START = 8
-# The cost of a choice grows with the cube of the first, and with the second.
+# The rows that the model learns from, whose cost is cubic, and those that it rates.
 _MOST_LEARNT, _MOST_CANDIDATES = 400, 1500
 _LEADERS = 8
 _REFIT_GROWTH = 1.3
@@ -27,21 +27,26 @@ _JITTER = 1e-4
 
 
 class Strategy:
-    """Rows are counted from the family's first."""
+    """The search over one variant. Rows are counted from the variant's first."""
 
-    def __init__(self, family: VariantRows, rng: np.random.Generator) -> None:
-        self._size, self._rng = len(family.points), rng
-        knobs = {name: values for name, values in family.knobs.items() if len(values) > 1}
-        self._indexes = np.array([family.indexes(name) for name in knobs], np.int32)
-        self._scales = [(at, it) for at, own in enumerate(knobs.values()) for it in _scales(own)]
+    def __init__(self, variant: VariantRows, rng: np.random.Generator) -> None:
+        self._size, self._rng = len(variant.points), rng
+        knobs = {name: values for name, values in variant.knobs.items() if len(values) > 1}
+        # By knob and row, which of the knob's values the row has.
+        self._indexes = np.array([variant.indexes(name) for name in knobs], np.int32)
+        # Each scale, with the index of its knob.
+        self._scales = [
+            (knob, scale) for knob, values in enumerate(knobs.values()) for scale in _scales(values)
+        ]
         self._prior = np.log(np.repeat(_PRIOR, [len(knobs), len(self._scales), 1]))
+        # The logs of the weights and of the noise, and how many times were known at their fit.
         self._fit, self._fitted_at = self._prior, 0
         self._threads = ThreadpoolController()
 
     def choose(
         self, count: int, times_us: Mapping[int, float], pending: Collection[int]
     ) -> list[int]:
-        """A row that failed has an infinite time. Those `pending` will have a time soon."""
+        """The next rows to try. A failed row's time is infinite. `pending` rows are queued."""
         is_free = np.ones(self._size, bool)
         is_free[[*times_us, *pending]] = False
         free = self._rng.permutation(np.flatnonzero(is_free))
@@ -57,8 +62,10 @@ class Strategy:
             if len(times_us) >= _REFIT_GROWTH * self._fitted_at:
                 self._refit(rows, speeds)
                 self._fitted_at = len(times_us)
-            offer = np.append(np.array([*pending], int), self._candidates(ranked[:_LEADERS], free))
-            return self._most_promising(count, rows, speeds, offer, len(pending))
+            candidates = np.append(
+                np.array([*pending], int), self._candidates(ranked[:_LEADERS], free)
+            )
+            return self._best_expected_improvement(count, rows, speeds, candidates, len(pending))
 
     def _candidates(self, leaders: np.ndarray, free: np.ndarray) -> np.ndarray:
         """Half at random, and half of those that differ from a leader in the fewest knobs."""
@@ -68,60 +75,66 @@ class Strategy:
         nearest = np.argsort(np.min(changes, axis=0)[free], kind="stable")
         return np.union1d(free[: _MOST_CANDIDATES // 2], free[nearest[: _MOST_CANDIDATES // 2]])
 
-    def _most_promising(
-        self, count: int, rows: np.ndarray, speeds: np.ndarray, offer: np.ndarray, pending: int
+    def _best_expected_improvement(
+        self, count: int, rows: np.ndarray, speeds: np.ndarray, candidates: np.ndarray, pending: int
     ) -> list[int]:
-        """By expected improvement. Each choice is taken as known, so that the next goes elsewhere.
+        """Picks `count` candidates. Each pick counts as measured, so the next goes elsewhere.
 
-        The offer starts with the pending rows.
+        The candidates start with the pending rows.
         """
         noise = np.exp(self._fit[-1]) + _JITTER
-        root = np.linalg.cholesky(self._likeness(rows, rows) + noise * np.eye(len(rows)))
-        known = solve_triangular(root, self._likeness(rows, offer), lower=True)
-        whitened = solve_triangular(root, speeds, lower=True)
+        cholesky_factor = np.linalg.cholesky(
+            self._covariance(rows, rows) + noise * np.eye(len(rows))
+        )
+        known = solve_triangular(cholesky_factor, self._covariance(rows, candidates), lower=True)
+        whitened = solve_triangular(cholesky_factor, speeds, lower=True)
         gain, variance = whitened @ known - speeds.max(), 1 - (known**2).sum(axis=0)
-        learnt = np.zeros((min(pending + count, len(offer)), len(offer)))
+        learnt = np.zeros((min(pending + count, len(candidates)), len(candidates)))
         taken: list[int] = []
         for turn in range(len(learnt)):
             spread = np.sqrt(np.maximum(variance * np.mean(whitened**2), 1e-9))
             z = gain / spread
-            promise = spread * (z * ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
-            promise[taken] = -np.inf
-            taken.append(at := turn if turn < pending else int(promise.argmax()))
-            shared = self._likeness(offer[[at]], offer)[0]
-            shared -= known[:, at] @ known + learnt[:, at] @ learnt
-            learnt[turn] = shared / np.sqrt(max(variance[at], 0) + noise)
+            improvement = spread * (z * ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
+            improvement[taken] = -np.inf
+            pick = turn if turn < pending else int(improvement.argmax())
+            taken.append(pick)
+            shared = self._covariance(candidates[[pick]], candidates)[0]
+            shared -= known[:, pick] @ known + learnt[:, pick] @ learnt
+            learnt[turn] = shared / np.sqrt(max(variance[pick], 0) + noise)
             variance -= learnt[turn] ** 2
-        return offer[taken[pending:]].tolist()
+        return candidates[taken[pending:]].tolist()
 
     def _places(self, rows: np.ndarray) -> np.ndarray:
         """Where the rows lie on each scale."""
         places = [scale[self._indexes[knob, rows]] for knob, scale in self._scales]
         return np.reshape(places, (len(places), len(rows)))
 
-    def _likeness(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def _covariance(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The Gaussian process's kernel between two lists of rows."""
         differences, distances = np.split(np.exp(self._fit[:-1]), [len(self._indexes)])
-        apart = cdist(*(self._places(it).T * distances for it in (left, right)), "cityblock")
+        apart = cdist(
+            self._places(left).T * distances, self._places(right).T * distances, "cityblock"
+        )
         for weight, indexes in zip(differences, self._indexes, strict=True):
             apart += weight * (indexes[left, None] != indexes[right])
         return np.exp(-apart)
 
     def _refit(self, rows: np.ndarray, speeds: np.ndarray) -> None:
         """Takes the weights that make the speeds most likely, given the prior."""
-        gaps = [it[:, None] != it for it in self._indexes[:, rows]]
-        gaps += [abs(it[:, None] - it) for it in self._places(rows)]
+        gaps = [indexes[:, None] != indexes for indexes in self._indexes[:, rows]]
+        gaps += [abs(places[:, None] - places) for places in self._places(rows)]
         flat, eye = np.reshape(gaps, (len(gaps), -1)).astype(float), np.eye(len(rows))
 
         def cost(fit: np.ndarray) -> tuple[float, np.ndarray]:
             weights, off = np.exp(fit), fit - self._prior
-            likeness = np.exp(-weights[:-1] @ flat).reshape(eye.shape)
-            root = cho_factor(likeness + (weights[-1] + _JITTER) * eye)
-            inverse = cho_solve(root, eye)
+            covariance = np.exp(-weights[:-1] @ flat).reshape(eye.shape)
+            cholesky_factor = cho_factor(covariance + (weights[-1] + _JITTER) * eye)
+            inverse = cho_solve(cholesky_factor, eye)
             solved = inverse @ speeds
             scale = max(speeds @ solved / len(rows), _JITTER)
             slope = (inverse - np.outer(solved, solved) / scale) / 2
-            slopes = np.append(-flat @ (slope * likeness).ravel(), np.trace(slope))
-            misfit = len(rows) / 2 * np.log(scale) + np.log(np.diag(root[0])).sum()
+            slopes = np.append(-flat @ (slope * covariance).ravel(), np.trace(slope))
+            misfit = len(rows) / 2 * np.log(scale) + np.log(np.diag(cholesky_factor[0])).sum()
             return misfit + off @ off / 2, slopes * weights + off
 
         bounds = [(-9, 3)] * len(self._fit)

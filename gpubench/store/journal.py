@@ -5,34 +5,35 @@ does not count. A row replaces any earlier one with its key.
 """
 
 import json
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpubench.model import Row
-from gpubench.store.columns import ROW_KEY
+from gpubench.store.row import ResultRow, RowKey
 
 
 class Entry(NamedTuple):
     # The problem that this batch completes, if it does.
-    key: str | None
+    finished_problem: str | None
     rows: Sequence[Row]
+    # By column.
     samples: Mapping[str, Sequence[Any]]
 
-    def update(self, rows: dict[Hashable, Row]) -> None:
-        """Puts its rows last, in its own order."""
-        for row in self.rows:
-            rows.pop(key := tuple(row[name] for name in ROW_KEY), None)
-            rows[key] = row
+
+def put_last(rows: dict[RowKey, ResultRow], newer: Iterable[Row]) -> None:
+    """Adds the newer rows at the end, and removes any that they replace."""
+    for row in map(ResultRow, newer):
+        rows.pop(row.key, None)
+        rows[row.key] = row
 
 
-def append(path: Path, entry: Entry) -> Entry:
-    """Saves the entry, and returns it as it will be read: with Python's own numbers and text."""
-    text = json.dumps(entry, ensure_ascii=False, default=_plain)
-    line = f"{text}\n".encode(errors="replace")
+def append(path: Path, entry: Entry) -> list[ResultRow]:
+    """Saves the entry. Returns its rows as they will be read: with Python's own numbers."""
+    problem, rows, samples = map(_json, entry)
     with path.open("ab") as file:
-        file.write(line)
-    return Entry(*json.loads(line))
+        file.write(b"[%s, %s, %s]\n" % (problem, rows, samples))
+    return list(map(ResultRow, json.loads(rows)))
 
 
 def read(path: Path) -> Iterator[Entry]:
@@ -48,6 +49,10 @@ def drop_torn_line(path: Path) -> None:
         file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
 
 
+def _json(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, default=_plain).encode(errors="replace")
+
+
 def _plain(value: Any) -> Any:
-    """An array, one of NumPy's scalars, or another kind of number such as a fraction."""
+    """Converts an array, one of NumPy's scalars, or another kind of number such as a fraction."""
     return value.tolist() if hasattr(value, "tolist") else float(value)

@@ -26,9 +26,13 @@ class Line:
     counts: dict[str, dict[str, int]]
 
     def total(self, prefix: str | tuple[str, ...], opcodes: Collection[str] = ()) -> int:
-        """Of the counts whose names begin so, for these opcodes or else for all."""
-        chosen = (it for opcode, it in self.counts.items() if not opcodes or opcode in opcodes)
-        return sum(n for counts in chosen for name, n in counts.items() if name.startswith(prefix))
+        """The sum of the counts whose names have the prefix, for these opcodes or else for all."""
+        return sum(
+            count
+            for opcode, counts in self.counts.items()
+            for name, count in counts.items()
+            if name.startswith(prefix) and (not opcodes or opcode in opcodes)
+        )
 
 
 def save(folder: Path, lines: Sequence[Line]) -> str:

@@ -61,10 +61,16 @@ def source_lines(run: Run, row: Any) -> list[lines.Line]:
 
 
 def _compiled(run: Run, row: Any, column: str, suffix: str = "") -> list[Path]:
-    field = row.__getitem__ if not isinstance(row, tuple) else row.__getattribute__
+    """The files in `compiled/` that the row names in that column."""
     folders = {job["job"]: job["folder"] for job in run.manifest.get("jobs", [])}
-    home = folders[field(tables.JOB)] if folders else "."
-    return [inside(run.folder, f"{home}/{COMPILED}/{it}{suffix}") for it in field(column).split()]
+    home = folders[_cell(row, tables.JOB)] if folders else "."
+    stems = _cell(row, column).split()
+    return [inside(run.folder, f"{home}/{COMPILED}/{stem}{suffix}") for stem in stems]
+
+
+def _cell(row: Any, column: str) -> Any:
+    """`row` is a Series, a dict, or a named tuple from `itertuples`."""
+    return getattr(row, column) if isinstance(row, tuple) else row[column]
 
 
 def load(folder: str | PathLike[str]) -> Run:

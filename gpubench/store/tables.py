@@ -1,7 +1,9 @@
 """The results and the samples as typed dataframes, and as Parquet files."""
 
 import json
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,8 @@ from gpubench.model import Row
 from gpubench.store import required
 from gpubench.store.columns import PARAM_PREFIX, RESULTS, SAMPLES
 from gpubench.store.folder import RESULTS_PARQUET, SAMPLES_PARQUET, replacing
-from gpubench.store.journal import Entry
+from gpubench.store.journal import Entry, put_last
+from gpubench.store.row import ResultRow, RowKey
 from gpubench.store.spreadsheet import ordered_columns
 
 Tables = tuple[pd.DataFrame, pd.DataFrame]
@@ -29,37 +32,59 @@ _SAMPLE_DTYPES = {name: str(column.dtype) for name, column in SAMPLES.items()}
 
 
 def from_journal(entries: Iterable[Entry], params: Iterable[str]) -> Tables:
-    rows: dict[Hashable, Row] = {}
+    rows: dict[RowKey, ResultRow] = {}
     samples: dict[str, list[Any]] = {name: [] for name in SAMPLES}
     for entry in entries:
-        entry.update(rows)
+        put_last(rows, entry.rows)
         count = max(map(len, entry.samples.values()), default=0)
         for name, values in samples.items():
             values.extend(entry.samples.get(name, [None] * count))
-    names = [*(PARAM_PREFIX + name for name in params), *(n for row in rows.values() for n in row)]
+    names = [PARAM_PREFIX + name for name in params]
+    names += chain.from_iterable(rows.values())
     results = {name: [row.get(name) for row in rows.values()] for name in ordered_columns(names)}
     return _from_lists(results, _RESULT_DTYPES), _from_lists(samples, _SAMPLE_DTYPES)
 
 
 def _from_lists(columns: Mapping[str, list[Any]], dtypes: Mapping[str, str]) -> pd.DataFrame:
-    """As `_typed`, in a tenth of the time, which counts in a short `measure`."""
-    real = {name: pd.Series([], dtype=name).dtype for name in set(dtypes.values())}
+    """Builds a typed frame without a Series for each column, which a short `measure` would feel."""
+    arrays: dict[str, Any] = {}
+    # Most columns of a row are empty, and a copy is quicker than a conversion.
+    empty_arrays: dict[str, Any] = {}
+    for name, values in columns.items():
+        dtype = dtypes.get(name)
+        if dtype is None:
+            arrays[name] = _column(name, pd.Series(values, dtype=object), None)
+        elif any(value is not None and value != "" for value in values):
+            arrays[name] = _array(values, dtype)
+        else:
+            if dtype not in empty_arrays:
+                empty_arrays[dtype] = _array(values, dtype)
+            arrays[name] = empty_arrays[dtype].copy()
+    return pd.DataFrame(arrays, copy=False)
 
-    def typed(name: str, values: list[Any]) -> Any:
-        if not (dtype := dtypes.get(name)):
-            return _column(name, pd.Series(values, dtype=object), None)
-        make: Any = np.array if isinstance(real[dtype], np.dtype) else pd.array
-        return make([_EMPTY.get(dtype) if it is None else it for it in values], real[dtype])
 
-    return pd.DataFrame({name: typed(name, it) for name, it in columns.items()}, copy=False)
+def _array(values: list[Any], dtype: str) -> Any:
+    filled = [_EMPTY.get(dtype) if value is None else value for value in values]
+    pandas_dtype = _pandas_dtype(dtype)
+    if isinstance(pandas_dtype, np.dtype):
+        return np.array(filled, pandas_dtype)
+    return pd.array(filled, pandas_dtype)
+
+
+@cache
+def _pandas_dtype(name: str) -> Any:
+    """Text is `object` in pandas 2, and has a type of its own in pandas 3."""
+    return pd.Series([], dtype=name).dtype
 
 
 def stack(jobs: Mapping[int, Tables]) -> Tables:
     """The tables of a sweep's jobs as one pair, with the job's number in the first column."""
     parts = jobs or {0: from_journal([], [])}
     # As objects, so that one job's integers do not turn into floats beside another's gaps.
-    results = pd.concat(pair[0].astype(object).assign(**{JOB: job}) for job, pair in parts.items())
-    samples = pd.concat(pair[1].assign(**{JOB: job}) for job, pair in parts.items())
+    results = pd.concat(
+        frame.astype(object).assign(**{JOB: job}) for job, (frame, _) in parts.items()
+    )
+    samples = pd.concat(frame.assign(**{JOB: job}) for job, (_, frame) in parts.items())
     return _conformed(results.reset_index(drop=True), samples.reset_index(drop=True))
 
 
@@ -69,7 +94,8 @@ def save(folder: Path, results: pd.DataFrame, samples: pd.DataFrame) -> None:
 
 
 def read(folder: Path, manifest: Mapping[str, Any]) -> Tables:
-    return _conformed(*(_read(folder / it, manifest) for it in (RESULTS_PARQUET, SAMPLES_PARQUET)))
+    results = _read(folder / RESULTS_PARQUET, manifest)
+    return _conformed(results, _read(folder / SAMPLES_PARQUET, manifest))
 
 
 def records(frame: pd.DataFrame) -> list[Row]:
@@ -81,7 +107,7 @@ def records(frame: pd.DataFrame) -> list[Row]:
 
 
 def _conformed(results: pd.DataFrame, samples: pd.DataFrame) -> Tables:
-    """With every column of this release, so that an older run lacks none."""
+    """The tables with every column of this release in its type, so that an older run lacks none."""
     return (
         _typed(results, ordered_columns(results.columns), _RESULT_DTYPES),
         _typed(samples, [*SAMPLES, *samples.columns], _SAMPLE_DTYPES),
@@ -91,10 +117,18 @@ def _conformed(results: pd.DataFrame, samples: pd.DataFrame) -> Tables:
 def _typed(frame: pd.DataFrame, columns: Sequence[str], dtypes: Mapping[str, str]) -> pd.DataFrame:
     if JOB in frame:
         columns, dtypes = [JOB, *columns], {JOB: "Int64", **dtypes}
-    absent = pd.Series([None] * len(frame), dtype=object)
-    return pd.DataFrame(
-        {name: _column(name, frame.get(name, absent), dtypes.get(name)) for name in columns}
-    )
+    absent = {name: [None] * len(frame) for name in columns if name not in frame}
+    present_dtypes = frame.dtypes.to_dict()
+    has_gaps = frame.isna().any().to_dict()
+    converted = {
+        name: _column(name, frame[name], dtypes.get(name))
+        for name in frame
+        if name not in dtypes
+        or present_dtypes[name] != dtypes[name]
+        or (dtypes[name] in _EMPTY and has_gaps[name])
+    }
+    whole = pd.concat([frame.assign(**converted), _from_lists(absent, dtypes)], axis="columns")
+    return whole[list(dict.fromkeys(columns))]
 
 
 def _column(name: str, values: pd.Series, dtype: str | None) -> pd.Series:
@@ -108,7 +142,7 @@ def _column(name: str, values: pd.Series, dtype: str | None) -> pd.Series:
 
 
 def _inferred(column: pd.Series, integers: bool) -> pd.Series:
-    """In the narrowest type that changes no value. Counts and rates are always floats."""
+    """The column in the narrowest type that changes no value. Unless `integers`, numbers float."""
     values = [None if pd.isna(value) else value for value in column.tolist()]
     present = [value for value in values if value is not None]
     kinds = set(map(type, present))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,10 +16,11 @@ from gpubench.errors import InputError
 from gpubench.model import Card, Row
 from gpubench.store import folder as names
 from gpubench.store import journal, manifest
-from gpubench.store.columns import PARAM_PREFIX, ROW_KEY, SAMPLES
+from gpubench.store.columns import PARAM_PREFIX, SAMPLES
 from gpubench.store.copies import Copies
 from gpubench.store.folder import claimed, replacing
 from gpubench.store.portable import portable, portable_row
+from gpubench.store.row import ResultRow, RowKey
 from gpubench.store.spreadsheet import LiveCsv
 
 if TYPE_CHECKING:
@@ -55,9 +56,9 @@ class RunWriter:
     ) -> None:
         self.folder = folder
         # The keys of the problems that are saved.
-        self.done: set[str | None] = set()
-        self.rows: dict[Hashable, Row] = {}
-        self._by_problem: dict[str, dict[Hashable, Row]] = {}
+        self.done: set[str] = set()
+        self.rows: dict[RowKey, ResultRow] = {}
+        self._by_problem: dict[str, dict[RowKey, ResultRow]] = {}
         self._job, self._card, self._copies, self._resume = job, card, copies, resume
         # Of this machine's paths, only those that occur here may go into the run.
         self._written = json.dumps(job.config, ensure_ascii=False, default=str)
@@ -71,7 +72,10 @@ class RunWriter:
         with ExitStack() as stack:
             self.folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(claimed(self.folder))
-            self._reopen() if self._resume else self._start()
+            if self._resume:
+                self._reopen()
+            else:
+                self._start()
             self._new_csv()
             # Last, because the manifest is what makes the folder a run.
             manifest.write(self.folder, self.manifest)
@@ -81,33 +85,33 @@ class RunWriter:
     def __exit__(self, *exception: object) -> None:
         self._claim.close()
 
-    def add(self, key: str | None, rows: Sequence[Row], samples: Sequence[Row]) -> None:
+    def add(
+        self, finished_problem: str | None, rows: Sequence[Row], samples: Sequence[Row]
+    ) -> None:
         """Saves a batch, with its problem's key if it is the last.
 
         `samples` has an entry for each row, in which a single value stands for a whole column.
         """
-        columns: dict[str, list[Any]] = {name: [] for name in SAMPLES if samples}
-        for each in samples:
-            for name, values in columns.items():
-                given: Any = each.get(name)
-                values += np.broadcast_to(given, len(each["time_us"])).tolist()
         # First, so that no row is saved without the files that it read.
         self.note(**self._copies.save(self.folder, self.manifest))
         rows = [portable_row(row, self._written) for row in rows]
-        saved = journal.append(self._journal, journal.Entry(key, rows, columns))
-        news = [row for row in saved.rows if tuple(row[n] for n in ROW_KEY) not in self.rows]
-        self._csv_is_stale |= len(news) < len(rows)
-        self._remember(saved)
-        self._csv.add(news)
+        entry = journal.Entry(finished_problem, rows, _sample_columns(samples))
+        saved = journal.append(self._journal, entry)
+        new_rows = [row for row in saved if row.key not in self.rows]
+        # The CSV only grows during a run. It is rewritten at the end, if rows were replaced.
+        self._csv_is_stale |= len(new_rows) < len(saved)
+        self._remember(finished_problem, saved)
+        self._csv.add(new_rows)
 
-    def rows_of(self, problem: str) -> list[Row]:
+    def rows_of(self, problem: str) -> list[ResultRow]:
         return list(self._by_problem.get(problem, {}).values())
 
-    def _remember(self, entry: journal.Entry) -> None:
-        entry.update(self.rows)
-        for row in entry.rows:
-            self._by_problem.setdefault(row["problem"], {})[row["variant"], row["knobs"]] = row
-        self.done.add(entry.key)
+    def _remember(self, finished_problem: str | None, rows: Sequence[ResultRow]) -> None:
+        journal.put_last(self.rows, rows)
+        for row in rows:
+            self._by_problem.setdefault(row["problem"], {})[row.key] = row
+        if finished_problem is not None:
+            self.done.add(finished_problem)
 
     def _new_csv(self) -> None:
         params = (PARAM_PREFIX + name for name in self._job.param_names)
@@ -127,7 +131,7 @@ class RunWriter:
             draft.write_text(portable(ptx.read_text("utf-8", "replace")), encoding="utf-8")
 
     def note(self, **facts: Any) -> None:
-        """Puts facts in the manifest. Flags and notes add to those of an earlier sitting."""
+        """Puts facts in the manifest. Flags and notes are added to those that it has."""
         for name in facts.keys() & {"flags", "notes"}:
             facts[name] = list(dict.fromkeys([*self.manifest[name], *facts[name]]))
         if any(self.manifest.get(name) != value for name, value in facts.items()):
@@ -146,7 +150,8 @@ class RunWriter:
         self.note(**self._copies.save(self.folder, self.manifest))
         if self._csv_is_stale:
             self._new_csv()
-        save(self.folder, *(saved := self.tables()))
+        saved = self.tables()
+        save(self.folder, *saved)
         self.note(complete=True, finished=manifest.now())
         shutil.rmtree(self.folder / names.UNFINISHED)
         return saved
@@ -175,7 +180,7 @@ class RunWriter:
             )
         journal.drop_torn_line(self._journal)
         for entry in journal.read(self._journal):
-            self._remember(entry)
+            self._remember(entry.finished_problem, list(map(ResultRow, entry.rows)))
         self.manifest["resumed"].append(manifest.now())
 
     def _reasons_not_to_mix(self) -> list[str]:
@@ -194,6 +199,22 @@ class RunWriter:
         if not reasons and saved["plan"] != self._plan:
             reasons.append("the experiment now has other problems")
         return reasons
+
+
+def _sample_columns(samples: Sequence[Row]) -> dict[str, list[Any]]:
+    """Joins the rows' samples by column. A single value is repeated for each of a row's."""
+    columns: dict[str, list[Any]] = {name: [] for name in SAMPLES if samples}
+    for row_samples in samples:
+        count = len(row_samples["time_us"])
+        for name, values in columns.items():
+            given = row_samples.get(name)
+            if isinstance(given, np.ndarray):
+                values += given.tolist()
+            elif isinstance(given, list):
+                values += given
+            else:
+                values += [given] * count
+    return columns
 
 
 def refuse_if_taken(folder: Path) -> None:
