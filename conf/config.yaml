@@ -2,6 +2,7 @@ experiment: loops   # a built-in's name, or the path of your own folder or YAML 
 device: auto        # auto, cuda (never falls back) or host (checks on the CPU, times nothing)
 check: true         # strict makes narrow rows wrong; given tries no made-up inputs
 mode: forward       # forward, backward or both, or a list of these: the pass of a function to time
+against: null       # a git revision, such as main: also time each variant as it was there
 timing: cold        # cold evicts L2 before every sample; hot does not
 load: burst         # sustained times the best rows under seconds of load, and meters their energy
 seed: 0             # of the inputs, and of the order within each round

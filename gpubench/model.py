@@ -107,6 +107,7 @@ class Settings:
     load: Literal["burst", "sustained"] = "burst"
     check: bool | Literal["strict", "given"] = True
     mode: tuple[Mode, ...] = ("forward",)
+    against: str | None = None
 
     @property
     def mode_is_parameter(self) -> bool:

@@ -39,15 +39,26 @@ class WorkingCopy:
 
     @classmethod
     def create(
-        cls, root: Path, folder: Path, repository: Path | None, shared: Path | None = None
+        cls,
+        root: Path,
+        folder: Path,
+        repository: Path | None,
+        shared: Path | None = None,
+        checkout: Path | None = None,
     ) -> WorkingCopy:
         """Mirrors the surroundings of `folder`.
 
         `shared` is a folder that keeps the first content seen of each file, for a sweep's jobs.
+        `checkout` holds another revision of the repository, which is then mirrored in its place.
         """
         copy = cls(root.resolve())
         copy.tree.mkdir(parents=True)
-        settings = {"folder": folder, "repository": repository, "shared": shared}
+        settings = {
+            "folder": folder,
+            "repository": repository,
+            "shared": shared,
+            "checkout": checkout,
+        }
         (root / "settings.json").write_text(json.dumps(settings, default=str))
         for original in (*reversed(folder.parents), folder):
             path = copy.path_of(original)
@@ -55,7 +66,10 @@ class WorkingCopy:
                 path.unlink()
             path.mkdir(exist_ok=True)
             is_near = original == folder.parent or original.is_relative_to(repository or folder)
-            _link_entries(original, path, _MOST_LINKS if is_near else _MOST_DISTANT_LINKS)
+            content = original
+            if checkout and repository and original.is_relative_to(repository):
+                content = checkout / original.relative_to(repository)
+            _link_entries(content, path, _MOST_LINKS if is_near else _MOST_DISTANT_LINKS)
         return copy
 
     @classmethod
@@ -85,7 +99,10 @@ class WorkingCopy:
         return {name: Path(text) for name, text in saved.items() if text}
 
     def path_of(self, original: Path) -> Path:
-        return self.tree / normalized(original).relative_to("/")
+        original, checkout = normalized(original), self._settings.get("checkout")
+        if checkout and original.is_relative_to(checkout):
+            original = self._settings["repository"] / original.relative_to(checkout)
+        return self.tree / original.relative_to("/")
 
     def original_of(self, path: Path) -> Path:
         return "/" / path.relative_to(self.tree)

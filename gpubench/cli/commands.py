@@ -27,6 +27,7 @@ Is kernel A faster than B on your GPU, by how much, and why?
   gpubench                                         run the default experiment
   gpubench experiment=NAME timing=hot              a built-in, with a setting changed
   gpubench experiment=./DIR 'params.n=[1e3,1e6]'   your own, with other sizes
+  gpubench experiment=./DIR against=main           did my edits make it faster?
   gpubench -m experiment=A,B seed=1,2              a sweep: one job for each combination
 
 Commands (each has its own --help):
@@ -101,11 +102,12 @@ def _resumable(folder: Path, overrides: list[str]) -> Iterator[None]:
 
 
 def _shown(run: Run) -> int:
+    from gpubench.report.explain.against import is_worse_than_revision
     from gpubench.report.terminal.show import show
     from gpubench.store.run import has_failure
 
     show(run)
-    return int(has_failure(run))
+    return int(has_failure(run) or is_worse_than_revision(run))
 
 
 def _help() -> int:

@@ -1,8 +1,8 @@
 """Composes conf/config.yaml, an experiment.yaml and the command line, through Hydra."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,22 +45,38 @@ def compose(loader: Loader, overrides: Sequence[str], mode: RunMode = RunMode.RU
 def job_of(loader: Loader, config: DictConfig, overrides: Sequence[str]) -> Job:
     """The validated job of a composed config."""
     tree = loader.tree(overrides)
-    try:
-        data = _plain(config, tree.file)
-    except OmegaConfBaseException as error:
-        raise InputError(f"{tree.file}: {_worded(error)}") from None
-    changes = [parsed(line) for line in overrides]
-    _let_command_line_win(data, changes)
-    _let_problems_replace_params(data, changes, tree)
-    _forget_removed_parents(data, changes)
-    own = [change.input_line or "" for change in changes if not change.is_hydra_override()]
+    data = _settled(config, tree, overrides)
+    own = [line for line in overrides if not parsed(line).is_hydra_override()]
     job = job_from_config(data, tree.folders, tree.name, own, file=tree.file)
-    return replace(job, config_files=dict(tree.contents))
+    return replace(job, config_files=dict(tree.contents), config_dir=loader.config_dir)
 
 
 def compose_job(experiment: str | Path, overrides: Sequence[str] = ()) -> Job:
     lines, loader = tidy([experiment_override(experiment), *overrides]), Loader()
     return job_of(loader, compose(loader, lines), lines)
+
+
+def compose_revision(
+    job: Job, old_path: Callable[[Path], Path]
+) -> tuple[dict[str, Any], tuple[Path, ...]]:
+    """The job's config, composed from a git revision's files, and the folders of those.
+
+    An override counts if it fits: it may name a key that the revision does not have yet.
+    """
+    loader = Loader(old_path(job.config_dir.resolve()) if job.config_dir else None)
+    lines = [experiment_override(old_path(job.experiment.file))]
+    overrides = [line for line in job.overrides if parsed(line).key_or_group != "experiment"]
+    try:
+        config = compose(loader, [*lines, *overrides])
+        lines += overrides
+    except InputError:
+        config = compose(loader, lines)
+        for line in overrides:
+            with suppress(InputError):
+                config = compose(loader, [*lines, line])
+                lines.append(line)
+    tree = loader.tree(lines)
+    return _settled(config, tree, lines) | {"experiment": job.config["experiment"]}, tree.folders
 
 
 def experiment_override(experiment: str | Path) -> str:
@@ -69,6 +85,19 @@ def experiment_override(experiment: str | Path) -> str:
     if isinstance(experiment, Path) and not text.startswith(("/", "./", "../")):
         text = f"./{text}"
     return f"experiment={text if text in built_ins() else quoted(literal(text))}"
+
+
+def _settled(config: DictConfig, tree: Tree, overrides: Sequence[str]) -> dict[str, Any]:
+    """The config as plain data, without the keys that its overrides have displaced."""
+    try:
+        data = _plain(config, tree.file)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{tree.file}: {_worded(error)}") from None
+    changes = [parsed(line) for line in overrides]
+    _let_command_line_win(data, changes)
+    _let_problems_replace_params(data, changes, tree)
+    _forget_removed_parents(data, changes)
+    return data
 
 
 def _plain(config: DictConfig, file: Path) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A valid experiment, and a job that runs it. Neither needs Hydra any more."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,22 @@ from typing import Any
 from gpubench.config.problems import ListedProblem
 from gpubench.findings.finding import EXPERIMENT, Caller
 from gpubench.model import Settings, Value
+from gpubench.revisions.modules import revision_functions
 from gpubench.usercode import case_functions
 from gpubench.variants.variant import Variant
+
+
+@dataclass(frozen=True)
+class OldVersion:
+    """What an experiment holds of the git revision that it is timed against."""
+
+    revision: str
+    # The names of the revision's variants, each of the form `NAME@REV`.
+    variants: frozenset[str]
+    folders: tuple[Path, ...]
+    # Its variants take their knobs from these. The problems are the working tree's.
+    params: Mapping[str, tuple[Value, ...]]
+    small: Mapping[str, tuple[Value, ...]]
 
 
 @dataclass(frozen=True)
@@ -36,13 +50,34 @@ class Experiment:
     given: Mapping[str, Callable[..., Any]] | None = None
     # Each `source` that is an absolute path, and where that file is.
     outside_sources: Mapping[str, Path] = field(default_factory=dict)
+    old: OldVersion | None = None
 
     @property
     def problem_keys(self) -> list[str]:
         return list(self.problems[0].point) if self.problems else []
 
-    def functions(self) -> AbstractContextManager[Mapping[str, Callable[..., Any]]]:
-        return case_functions(self.folders) if self.given is None else nullcontext(self.given)
+    def is_old(self, variant: Variant) -> bool:
+        return self.old is not None and variant.name in self.old.variants
+
+    def param_names_for(self, variant: Variant) -> set[str]:
+        """The parameters that the variant may use."""
+        if self.old and self.is_old(variant):
+            return {*self.params, *self.old.params}
+        return set(self.params)
+
+    @contextmanager
+    def functions(self) -> Iterator[Mapping[str, Callable[..., Any]]]:
+        """Those of case.py by name, and the old version's as `NAME@REV`."""
+        if self.given is not None:
+            yield self.given
+            return
+        with ExitStack() as stack:
+            functions = dict(stack.enter_context(case_functions(self.folders)))
+            if self.old and any(self.is_old(each) and each.functions() for each in self.variants):
+                old_functions = stack.enter_context(revision_functions(self.old.folders))
+                for name, function in old_functions.items():
+                    functions[f"{name}@{self.old.revision}"] = function
+            yield functions
 
 
 @dataclass(frozen=True)
@@ -58,6 +93,8 @@ class Job:
     caller: Caller = EXPERIMENT
     # The YAML files that the config was composed from, each with its content at that time.
     config_files: Mapping[Path, bytes] = field(default_factory=dict, compare=False)
+    # From `--config-dir`.
+    config_dir: Path | None = None
     # The run that holds the experiment's folders, if this job repeats or resumes one.
     saved_run: Path | None = None
     # The folder in which a sweep keeps each file as its first job saw it, for the later jobs.
@@ -67,6 +104,8 @@ class Job:
     def param_names(self) -> list[str]:
         """The names that have a `param_` column in the results."""
         names = list(self.experiment.params)
+        if old := self.experiment.old:
+            names += [name for name in old.params if name not in names]
         return [*names, "mode"] if self.settings.mode_is_parameter else names
 
     def with_functions(self, given: Mapping[str, Callable[..., Any]]) -> "Job":

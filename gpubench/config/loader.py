@@ -31,7 +31,7 @@ class Loader(ConfigLoader):
     """Launchers pickle it for their jobs."""
 
     def __init__(self, config_dir: Path | None = None) -> None:
-        self._config_dir = config_dir
+        self.config_dir = config_dir
         self._trees: dict[str, Tree] = {}
         # Hydra asks for groups and sources without saying of which experiment.
         self._latest: Sequence[str] = ()
@@ -39,7 +39,7 @@ class Loader(ConfigLoader):
     def tree(self, overrides: Sequence[str]) -> Tree:
         choice = _chosen(overrides)
         if choice not in self._trees:
-            self._trees[choice] = Tree(find_experiment(choice, self._config_dir), self._config_dir)
+            self._trees[choice] = Tree(find_experiment(choice, self.config_dir), self.config_dir)
         return self._trees[choice]
 
     def load_configuration(
@@ -69,7 +69,7 @@ class Loader(ConfigLoader):
         overrides: list[str] | None = None,
     ) -> list[str]:
         if group_name == "experiment" and results_filter != ObjectType.GROUP:
-            return sorted(named_experiments(self._config_dir))
+            return sorted(named_experiments(self.config_dir))
         hydra = self._hydra(overrides or self._latest)
         return hydra.get_group_options(group_name, results_filter, config_name, overrides)
 

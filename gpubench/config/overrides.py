@@ -42,6 +42,8 @@ def _tidy(line: str) -> str:
             value = "".join(_as_size(piece, fractions) for piece in _pieces(value))
         except InputError as error:
             raise InputError(f"{line}: {error}") from None
+    if equals and key == "against":
+        value = "".join(map(_as_revision, _pieces(value)))
     for spelling in _spellings(key, value):
         if _parses(f"{key}{equals}{spelling}"):
             return f"{key}{equals}{spelling}"
@@ -78,6 +80,15 @@ def _pieces(value: str) -> Iterator[str]:
 def _as_size(piece: str, among_fractions: bool) -> str:
     value = read_parameter(piece.strip(), among_fractions)
     return str(value) if isinstance(value, int) else piece
+
+
+def _as_revision(piece: str) -> str:
+    """Quotes a hash or a tag that Hydra would read as another number, such as `12e45` or `2.10`."""
+    if _parses(f"key={piece}") and piece[:1].isdigit():
+        value = parsed(f"key={piece}").value()
+        if isinstance(value, float) or str(value) != piece:
+            return quoted(piece)
+    return piece
 
 
 def _as_element(piece: str) -> str:

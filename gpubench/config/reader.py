@@ -24,7 +24,7 @@ MAX_DEPTH = 10
 # The top-level keys that hold one value each.
 _SINGLE_VALUES = {"experiment", "question", "where", *(field.name for field in fields(Settings))}
 # Settings that came after a release. An experiment may have its own key or group of such a name.
-SHARED_NAMES = {"check", "mode"}
+SHARED_NAMES = {"against", "check", "mode"}
 RESERVED_NAMES = _SINGLE_VALUES - SHARED_NAMES
 
 # Any other key holds parameters, or values that parameters refer to.

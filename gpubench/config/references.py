@@ -18,11 +18,15 @@ def check_references(experiment: Experiment) -> None:
     parents = {variant.name: variant.parent for variant in experiment.variants}
     for variant in experiment.variants:
         try:
-            _check_names(variant, experiment.params)
             _check_parent(variant.name, parents)
-            variant.validate()
+            check_variant(variant, experiment.params)
         except InputError as error:
             raise InputError(f"variant '{variant.name}': {error}") from None
+
+
+def check_variant(variant: Variant, params: Collection[str]) -> None:
+    _check_names(variant, params)
+    variant.validate()
 
 
 def _check_names(variant: Variant, params: Collection[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -29,6 +29,7 @@ from gpubench.config.values import (
     Params,
     Positive,
     ProfileLevel,
+    Revision,
     Scalar,
     Text,
     Tolerance,
@@ -149,6 +150,7 @@ class Config(_CodeSettings):
     sanitize: bool
     search_s: Positive | None = None
     load: Literal["burst", "sustained"] = "burst"
+    against: Revision | None = None
     check: CheckLevel = True
     mode: Annotated[tuple[Mode, ...], BeforeValidator(listed), AfterValidator(distinct)] = (
         "forward",
@@ -211,6 +213,24 @@ def job_from_config(
         )
         check_references(experiment)
     return Job(experiment, valid.settings(), config, tuple(overrides))
+
+
+def revision_experiment(
+    new: Experiment, config: Mapping[str, Any], folders: tuple[Path, ...]
+) -> Experiment:
+    """The experiment as an old revision's config has it. Its variants are yet to be checked."""
+    with blaming(folders[0] / new.file.name, ()):
+        valid = Config.model_validate(config)
+    variants = tuple(_variant(name, valid, folders) for name in valid.variants)
+    return replace(
+        new,
+        folders=folders,
+        params=valid.all_params(),
+        small=valid.small,
+        variants=variants,
+        files={},
+        outside_sources={text: Path(text) for text in absolute_sources(variants)},
+    )
 
 
 def saved_variants(config: Mapping[str, Any], folder: Path) -> dict[str, Variant]:

@@ -63,6 +63,13 @@ def _true_false_or_best(value: Any, validate: Callable[[Any], Any]) -> Any:
         raise ValueError(f"expected true, false or best, but found {shown(value)}") from None
 
 
+def _revision(value: Any) -> str:
+    """A short commit hash may be all digits."""
+    if type(value) not in (str, int) or value == "":
+        raise ValueError(f"expected a git revision, in quotes if need be, but found {shown(value)}")
+    return str(value)
+
+
 def _check_level(value: Any) -> Any:
     if value is not True and value not in ("strict", "given"):
         raise ValueError(f"expected true, strict or given, but found {shown(value)}")
@@ -112,3 +119,4 @@ Options = Annotated[tuple[Text, ...], BeforeValidator(_split_options)]
 Tolerance = Annotated[float | dict[str, float] | None, BeforeValidator(_tolerance)]
 ProfileLevel = Annotated[bool | Literal["best"], WrapValidator(_true_false_or_best)]
 CheckLevel = Annotated[bool | Literal["strict", "given"], PlainValidator(_check_level)]
+Revision = Annotated[str, PlainValidator(_revision)]

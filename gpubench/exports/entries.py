@@ -11,6 +11,7 @@ from gpubench.report.notices import faulty_on_cpu
 from gpubench.report.results import Results, grouped
 from gpubench.store.manifest import Manifest
 from gpubench.store.run import Run, load_jobs
+from gpubench.store.snapshot import old_variants
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,12 @@ class SavedRun:
     @cached_property
     def best(self) -> list[ExportRow]:
         """Each variant's fastest row at each problem, over all the jobs that timed it."""
-        entries = [ExportRow(job, row) for job in self.jobs for row in job.timed if row["best"]]
+        entries = [
+            ExportRow(job, row)
+            for job in self.jobs
+            for row in job.timed
+            if row["best"] and row["variant"] not in old_variants(job.manifest)
+        ]
         rivals = grouped(entries, lambda entry: (entry.problem_key, entry.row["variant"]))
         return list(map(_fastest, rivals.values()))
 

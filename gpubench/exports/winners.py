@@ -12,6 +12,7 @@ from gpubench.model import DeviceInfo, Point
 from gpubench.report.results import grouped
 from gpubench.store.columns import point_of
 from gpubench.store.folder import MANIFEST
+from gpubench.store.snapshot import old_variants
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,11 @@ def _faster_entries(entry: ExportRow) -> list[ExportRow]:
     faster = []
     for row in entry.results.best[entry.row["problem"]]:
         ratio = entry.results.versus(row, entry.row)
-        if ratio and ratio.verdict == "faster":
+        if (
+            ratio
+            and ratio.verdict == "faster"
+            and row["variant"] not in old_variants(entry.manifest)
+        ):
             faster.append(ExportRow(entry.results, row))
     return faster
 

@@ -20,6 +20,7 @@ from gpubench.jobs.cpu_checker import UNCHECKED, CpuRequest, CpuResult, serve
 from gpubench.jobs.problem import Problem
 from gpubench.model import Card, Status
 from gpubench.store.writer import RunWriter
+from gpubench.variants.variant import Variant
 from gpubench.worker.messages import Outcome
 
 # When the timing ends, the check gets this share of the time so far. A run that is over in a
@@ -75,7 +76,7 @@ class CpuCheck:
             return
         for outcome in outcomes:
             request = self._request(problem, outcome.row)
-            can_run = outcome.launched and problem[outcome.row].variant.runs_on_cpu
+            can_run = outcome.launched and self._covers(problem[outcome.row].variant)
             is_wanted = outcome.status is Status.CHECKED and request not in self._guesses
             has_room = self._request_counts[True, request.variant] < _MOST_GUESSES
             if can_run and is_wanted and has_room:
@@ -89,10 +90,13 @@ class CpuCheck:
         best = [row for row in writer.rows_of(problem.key) if row.get("best") and row.get("code")]
         for position in problem.by_position(best):
             request = self._request(problem, position)
-            if request not in self._winners and problem[position].variant.runs_on_cpu:
+            if request not in self._winners and self._covers(problem[position].variant):
                 self._winners[request] = None
                 self._ask(request, is_guess=False)
         self._save(writer, faults_only=True)
+
+    def _covers(self, variant: Variant) -> bool:
+        return variant.runs_on_cpu and not self._job.experiment.is_old(variant)
 
     def finish(self, writer: RunWriter) -> None:
         """Waits a little for the winners' results, and saves them."""

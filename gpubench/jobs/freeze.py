@@ -14,12 +14,13 @@ from gpubench.config.paths import EXPERIMENT_FILE
 from gpubench.errors import InputError
 from gpubench.expressions import Evaluator, parse
 from gpubench.git import repository_of
-from gpubench.jobs.restore import SavedRun
+from gpubench.jobs.against import Revision, revision_of
+from gpubench.jobs.restore import SavedFolders
 from gpubench.model import Build, DeviceInfo, Point
 from gpubench.pinning import is_installed
 from gpubench.store import unseen_reads
 from gpubench.store.copies import Copies
-from gpubench.store.folder import BASES, DATA, OUTSIDE, SOURCE
+from gpubench.store.folder import AGAINST, BASES, DATA, OUTSIDE, SOURCE
 from gpubench.store.sendable import sendable_files
 from gpubench.variants.variant import Variant
 from gpubench.working_copy import TREE, WorkingCopy, normalized, replace_by_copy
@@ -32,13 +33,19 @@ _MOST_VALUES = 16
 def frozen(job: Job, device: DeviceInfo | None) -> Iterator[tuple[Job, Copies]]:
     """The job with all its paths in working copies. Without a device, no source is searched."""
     with TemporaryDirectory(prefix="gpubench-", ignore_cleanup_errors=True) as scratch:
-        freezer = _Freezer(job, Path(scratch), device)
+        copies = Copies()
+        freezer = _Freezer(job, Path(scratch), device, copies)
         try:
             experiment = freezer.experiment()
             # Only a repeated run knows this before it starts.
-            directory = freezer.copies.by_home[SOURCE].working_directory()
+            directory = copies.by_home[SOURCE].working_directory()
             with chdir(directory) if directory else nullcontext():
-                yield replace(job, experiment=experiment), freezer.copies
+                if revision := revision_of(job, Path(scratch)):
+                    old_job = replace(job, experiment=revision.experiment)
+                    old = _Freezer(old_job, Path(scratch), device, copies, revision).experiment()
+                    experiment = revision.join(experiment, old)
+                    copies.describe_revision = revision.manifest_entry
+                yield replace(job, experiment=experiment), copies
         except InputError as error:
             # The user knows the files by their original paths.
             in_copy = rf"{re.escape(str(Path(scratch).resolve()))}/\d+/{TREE}"
@@ -49,11 +56,21 @@ def frozen(job: Job, device: DeviceInfo | None) -> Iterator[tuple[Job, Copies]]:
 
 
 class _Freezer:
-    def __init__(self, job: Job, scratch: Path, device: DeviceInfo | None) -> None:
-        self._job, self._scratch, self._device = job, scratch, device
-        self._saved = SavedRun(job.saved_run) if job.saved_run else None
-        self.copies = Copies()
-        # The copies that mirror the user's own folders, and not a saved run's.
+    """Makes the working copies of one version: the working tree's, or else `revision`'s."""
+
+    def __init__(
+        self,
+        job: Job,
+        scratch: Path,
+        device: DeviceInfo | None,
+        copies: Copies,
+        revision: Revision | None = None,
+    ) -> None:
+        self._job, self._scratch, self._device, self._copies = job, scratch, device, copies
+        self._saved = SavedFolders(job.saved_run) if job.saved_run else None
+        self._is_old = revision is not None
+        self._checkout = revision.checkout if revision else None
+        # The copies that mirror the user's own folders, and not a saved run's or a revision's.
         self.of_originals: list[WorkingCopy] = []
 
     def experiment(self) -> Experiment:
@@ -64,7 +81,10 @@ class _Freezer:
         )
         files = self._named_files(DATA, experiment.files)
         outside = self._named_files(OUTSIDE, experiment.outside_sources)
-        self.copies.named = {"files": files, "outside_sources": outside}
+        if self._is_old:
+            self._copies.named["against_sources"] = outside
+        else:
+            self._copies.named |= {"files": files, "outside_sources": outside}
         moved = {str(experiment.outside_sources[text]): outside[text] for text in outside}
         if self._device and not self._saved:
             self._pin_sources(
@@ -80,25 +100,29 @@ class _Freezer:
 
     def _copy_of(self, home: str, folder: Path) -> WorkingCopy:
         """A new working copy. That of a saved folder starts with all that was saved."""
-        root = self._scratch / str(len(self.copies.by_home))
+        root = self._scratch / str(len(self._copies.by_home))
         if self._saved and self._saved.holds(folder):
             copy = self._saved.restore(folder, root)
+        elif self._checkout:
+            copy = self._checkout.working_copy(root, folder)
         else:
             repository = None if is_installed(folder) else repository_of(folder)
             copy = WorkingCopy.create(root, folder, repository, self._job.first_seen)
             self.of_originals.append(copy)
-        self.copies.by_home[home] = copy
+        self._copies.by_home[f"{AGAINST}/{home}" if self._is_old else home] = copy
         return copy
 
     def _experiment_folder(self, home: str, folder: Path) -> Path:
         copy = self._copy_of(home, folder)
+        for name in (EXPERIMENT_FILE, "case.py"):
+            copy.pin(copy.folder / name)
         if copy in self.of_originals:
             small, large = sendable_files(folder, copy.repository)
-            self.copies.left_out[home] = [str(path.relative_to(folder)) for path in large]
-            always = [folder / name for name in (EXPERIMENT_FILE, "case.py", "analysis.py")]
-            for path in (*small, *always):
+            self._copies.left_out[home] = [str(path.relative_to(folder)) for path in large]
+            for path in (*small, folder / "analysis.py"):
                 copy.pin(copy.path_of(path))
             _pin_config_files(copy, self._job.config_files)
+        if not self._saved:
             unseen_reads.prepare(copy)
         return copy.folder
 
@@ -132,9 +156,11 @@ class _Freezer:
                     builds.setdefault(copy, set()).add(
                         replace(build, source=source, more_sources=())
                     )
+        checkout = self._checkout
+        old_headers = {checkout.repository: checkout.folder} if checkout else None
         for copy, own_builds in builds.items():
             assert copy
-            for path, content in files_to_save(own_builds).items():
+            for path, content in files_to_save(own_builds, old_headers).items():
                 if content == path:
                     copy.pin(copy.path_of(path))
                 if content != path or not copy.path_of(path).exists():

@@ -94,12 +94,13 @@ def _declared_uses(experiment: Experiment) -> Uses:
     with experiment.functions() as functions:
         case_arguments = _arguments(functions, "case")
         for variant in experiment.variants:
+            usable = experiment.param_names_for(variant)
             names: set[str] = set()
-            for _, text in variant.expressions(params):
+            for _, text in variant.expressions(usable):
                 names.update(parse(text).names)
             for function in variant.functions():
                 names.update(_arguments(functions, function))
-            variants[variant.name] = params & names
+            variants[variant.name] = usable & names
     offer = [*params, *PROVIDED]
     for name, required in case_arguments.items():
         if required and name not in offer:
@@ -134,7 +135,8 @@ def _with_kernel_parameters(space: Space, declared: Uses, bound_names: BoundName
     kernel_parameters: set[str] = set()
     for variant in experiment.variants:
         names = set(bound.get(variant.name) or ()) - variant.args.keys()
-        variants[variant.name] = uses.variants[variant.name] | (experiment.params.keys() & names)
+        usable = experiment.param_names_for(variant)
+        variants[variant.name] = uses.variants[variant.name] | (usable & names)
         kernel_parameters |= names
     unused = _unused(experiment, replace(declared, variants=variants))
     # A kernel that did not compile, or has no point here, may be the one that uses a parameter.

@@ -97,7 +97,12 @@ class VariantRows:
         shared = [knob for knob in self.knobs if knob in other.knobs]
         # Backwards, so that the first of several is the one that stays in the dict.
         first = dict(zip(other.numbered(shared)[::-1].tolist(), other.positions[::-1], strict=True))
-        return list(map(first.get, self.numbered(shared).tolist()))
+        numbers = np.zeros_like(self.points)
+        for knob in shared:
+            # An old revision may lack a knob's value. Its first one then stands in.
+            indexes = [other._index_of[knob].get(repr(value), 0) for value in self.knobs[knob]]
+            numbers = numbers * len(other.knobs[knob]) + np.array(indexes)[self.indexes(knob)]
+        return list(map(first.get, numbers.tolist()))
 
 
 @dataclass(frozen=True, eq=False)

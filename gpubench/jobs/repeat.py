@@ -143,7 +143,12 @@ def saved_job(folder: Path, saved: Manifest) -> Job:
 def _job_not_begun(entry: Entry, sweep: Path) -> Job:
     """A job that saved nothing: from another job's copy of its experiment, if there is one."""
     choice = entry["config"]["experiment"]
-    alike = [job for job in manifest.read(sweep)["jobs"] if job["config"]["experiment"] == choice]
+    alike = [
+        job
+        for job in manifest.read(sweep)["jobs"]
+        if job["config"]["experiment"] == choice
+        and job["config"].get("against") == entry["config"].get("against")
+    ]
     copies = {home: manifest.read(home) for home in job_folders(sweep, alike).values()}
     if not copies:
         say(f"The sweep holds no copy of {choice}, so job {entry['job']} takes it as it is now.")

@@ -15,7 +15,7 @@ from gpubench.store.folder import inside
 from gpubench.working_copy import WorkingCopy, normalized
 
 
-class SavedRun:
+class SavedFolders:
     def __init__(self, folder: Path) -> None:
         self._folder, self._manifest = folder, manifest.read(folder)
         self._records = {

@@ -1,7 +1,7 @@
 """The points of an experiment on one device, grouped into problems."""
 
 from collections.abc import Collection, Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, prod
 
 import numpy as np
@@ -35,6 +35,16 @@ class ParamGrid:
 
     params: Params
     problem_name: str = ""
+    is_small: bool = False
+
+    def for_variant(self, variant: Variant, experiment: Experiment, uses: Uses) -> "ParamGrid":
+        """An old revision's variant has that revision's values of the knobs."""
+        old = experiment.old
+        if old is None or not experiment.is_old(variant):
+            return self
+        params = {**old.params, **old.small} if self.is_small else old.params
+        knobs = {name: values for name, values in params.items() if name not in uses.problem}
+        return replace(self, params={**self.params, **knobs})
 
     def only(self, names: Set[str]) -> Params:
         return {name: values for name, values in self.params.items() if name in names}
@@ -47,13 +57,13 @@ def grids(experiment: Experiment, small: bool) -> list[ParamGrid]:
     """At the full sizes or the small ones. A problem that `small` resizes loses its name."""
     resized = experiment.small if small else {}
     if not experiment.problems:
-        return [ParamGrid({**experiment.params, **resized})]
+        return [ParamGrid({**experiment.params, **resized}, is_small=small)]
     found = {}
     for problem in experiment.problems:
         kept = {key: value for key, value in problem.point.items() if key not in resized}
         name = problem.name if len(kept) == len(problem.point) else ""
         fixed = {key: (value,) for key, value in kept.items()}
-        found[name, label(kept)] = ParamGrid({**experiment.params, **fixed, **resized}, name)
+        found[name, label(kept)] = ParamGrid({**experiment.params, **fixed, **resized}, name, small)
     return list(found.values())
 
 
@@ -66,7 +76,7 @@ def check_points(experiment: Experiment, grids: list[ParamGrid], uses: Uses) -> 
     rows = 0
     for variant in experiment.variants:
         names = {*uses.problem, *uses.variants[variant.name], *names_in_where(variant)}
-        points = sum(grid.count(names) for grid in grids)
+        points = sum(grid.for_variant(variant, experiment, uses).count(names) for grid in grids)
         if points > MAX_POINTS:
             lists = [f"{len(grids):,} problems"] if len(grids) > 1 else []
             lists += [f"{len(values):,} {name}" for name, values in grids[0].only(names).items()]
@@ -103,7 +113,8 @@ class Space:
 
     def first_configuration(self, variant: Variant, uses: Uses) -> Configuration | None:
         """None if `where` leaves the variant no point."""
-        for grid in self.grids:
+        for shared_grid in self.grids:
+            grid = shared_grid.for_variant(variant, self.experiment, uses)
             knobs = _knobs(grid, variant, uses)
             for numbers in self._kept_points(grid, variant, uses):
                 problem, point = divmod(int(numbers[0]), size(knobs))
@@ -111,6 +122,8 @@ class Space:
                 try:
                     return variant.configure(params, point_at(knobs, point), self._evaluate)
                 except InputError as error:
+                    if self.experiment.is_old(variant):
+                        return None
                     raise InputError(f"variant '{variant.name}': {error}") from None
         return None
 
@@ -133,14 +146,17 @@ class Space:
                 for number, variants in sorted(self._rows_by_problem(grid, uses).items())
             ]
         for problem in problems:
-            _try_expressions(problem, min(1, _MADE_AT_ONCE / self._rows))
+            _try_expressions(self.experiment, problem, min(1, _MADE_AT_ONCE / self._rows))
         return problems
 
-    def _rows_by_problem(self, grid: ParamGrid, uses: Uses) -> dict[int, dict[str, VariantRows]]:
+    def _rows_by_problem(
+        self, shared_grid: ParamGrid, uses: Uses
+    ) -> dict[int, dict[str, VariantRows]]:
         """By the problem's number in the grid, and then by variant."""
         found: dict[int, dict[str, VariantRows]] = {}
         next_position: dict[int, int] = {}
         for variant in self.experiment.variants:
+            grid = shared_grid.for_variant(variant, self.experiment, uses)
             knobs = _knobs(grid, variant, uses)
             chunks = [np.empty(0, np.int64)]
             for chunk in self._kept_points(grid, variant, uses):
@@ -185,9 +201,11 @@ def _knobs(grid: ParamGrid, variant: Variant, uses: Uses) -> Params:
     return grid.only(uses.variants[variant.name] - uses.problem)
 
 
-def _try_expressions(problem: Problem, share: float) -> None:
+def _try_expressions(experiment: Experiment, problem: Problem, share: float) -> None:
     """Refuses an expression that fails in that share of the rows. Any other fails its own row."""
     for name, rows in problem.variants.items():
+        if experiment.is_old(rows.variant):
+            continue
         positions = list(rows.positions) if share == 1 else _sample(rows.positions, share)
         for position in positions:
             if error := problem[position].error:

@@ -71,6 +71,8 @@ def _job(run: Run, analyse: bool, code_folders: Sequence[Path]) -> Summary:
     from gpubench.report.plots.standard import further_figures, standard_figures
 
     before = saved = SavedAnalysis.read(run.folder)
+    # An analysis.py knows nothing of an old revision's variants.
+    analyse = analyse and not run.manifest.get("against")
     if analyse and (script := analysis.script_of(run, code_folders)).is_file():
         try:
             rendered = analysis.analyse(run, script)

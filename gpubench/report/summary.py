@@ -8,6 +8,7 @@ from functools import cached_property
 
 from gpubench.model import NOT_CHECKED
 from gpubench.ranking.standings import Ranking, rankings
+from gpubench.report.explain.against import against_answer
 from gpubench.report.explain.answer import standard_answer
 from gpubench.report.explain.overall import overall_answers
 from gpubench.report.explain.search import search_lines
@@ -31,6 +32,8 @@ class Summary:
 
     @cached_property
     def answer(self) -> str:
+        if self.results.manifest.get("against"):
+            return against_answer(self.results)
         return self.analysis.answer or standard_answer(self.results)
 
     @property

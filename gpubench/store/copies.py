@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ class Copies:
     left_out: dict[str, list[str]] = field(default_factory=dict)
     # The manifest's `files` and `outside_sources`: by the user's text, the file in a working copy.
     named: dict[str, dict[str, Path]] = field(default_factory=dict)
+    # Returns the manifest's `against`.
+    describe_revision: Callable[["Copies"], dict[str, Any]] | None = None
     _progress: int | None = None
 
     def save(self, run_folder: Path, manifest: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,6 +67,7 @@ class Copies:
             "other_folders": others,
             "files": {},
             **named,
+            "against": self.describe_revision(self) if self.describe_revision else None,
             "notes": notes,
         }
 

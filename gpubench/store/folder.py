@@ -16,6 +16,8 @@ BASES = "bases"
 DATA = "data"
 # Holds each source file that the config names by an absolute path, with its headers.
 OUTSIDE = "outside"
+# Holds `source/`, `bases/` and `outside/` as the revision of `against=` has them.
+AGAINST = "against"
 COMPILED = "compiled"
 HYDRA = ".hydra"
 # Holds the working files, and goes when the run is complete.

@@ -75,6 +75,19 @@ class _VerdictKeys(_Keys):
     point: str
 
 
+class _AgainstKeys(_Keys):
+    revision: str
+    commit: str
+    config: dict[str, Any]
+    variants: dict[str, str]
+    new: list[str]
+    removed: list[str]
+    unfit: dict[str, str]
+    places: dict[str, str]
+    added_files: list[str]
+    borrowed_files: list[str]
+
+
 class _JobKeys(_Keys):
     job: int
     folder: str
@@ -114,6 +127,8 @@ class _RunKeys(_ManifestKeys, _SnapshotKeys):
     bases: list[_SnapshotKeys] = []
     other_folders: list[_SnapshotKeys] = []
     outside_sources: dict[str, _DataFileKeys] = {}
+    against: _AgainstKeys | None = None
+    against_sources: dict[str, _DataFileKeys] = {}
     cpu_check: dict[str, _VerdictKeys] = {}
 
 

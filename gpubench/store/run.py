@@ -14,6 +14,7 @@ from gpubench.model import FAILURES
 from gpubench.ranking import standings
 from gpubench.store import journal, lines, manifest, tables
 from gpubench.store.folder import COMPILED, JOURNAL, MANIFEST, inside
+from gpubench.store.snapshot import old_variants
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,11 +88,15 @@ def load(folder: str | PathLike[str]) -> Run:
 
 
 def has_failure(run: Run) -> bool:
-    """Whether a row or a job failed, or the CPU check found a fault in a kernel that has a time."""
+    """Whether a row or a job failed, or the CPU check found a fault in a kernel that has a time.
+
+    With `against`, the old revision's rows do not count: the edit may be what mends them.
+    """
     jobs = run.manifest.get("jobs", [])
-    if any(job["error"] for job in jobs) or run.results["status"].isin(FAILURES).any():
-        return True
     manifests = [run.manifest, *map(manifest.read, job_folders(run.folder, jobs).values())]
+    failed = set(run.results["variant"][run.results["status"].isin(FAILURES)])
+    if any(job["error"] for job in jobs) or failed.difference(*map(old_variants, manifests)):
+        return True
     checks = [check for saved in manifests for check in saved.get("cpu_check", {}).values()]
     return any(check["status"] in FAILURES for check in checks)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpubench.store.folder import inside
+from gpubench.store.folder import AGAINST, BASES, SOURCE, inside
 
 # The record of one saved folder: `source_folder`, `sources` and `left_out`. Runs of earlier
 # releases lack its other keys: `too_large`, `modules` and `working_directory`.
@@ -27,6 +27,18 @@ def kept_folders(run_folder: Path, manifest: Mapping[str, Any]) -> tuple[Path, .
     """`Experiment.folders`, from the run's own copies."""
     records = _experiment_records(manifest)
     return tuple(inside(run_folder, record["source_folder"]) for record in records)
+
+
+def revision_folders(run_folder: Path, manifest: Mapping[str, Any]) -> tuple[Path, ...]:
+    """The same, for the revision that the run was timed against."""
+    homes = f"{AGAINST}/{SOURCE}", f"{AGAINST}/{BASES}"
+    names = [record["source_folder"] for record in manifest["other_folders"]]
+    return tuple(inside(run_folder, name) for name in names if name.startswith(homes))
+
+
+def old_variants(manifest: Mapping[str, Any]) -> set[str]:
+    """The variants named `NAME@REV`, of a run with `against=REV`."""
+    return set(manifest["against"]["variants"].values()) if manifest.get("against") else set()
 
 
 def kept_files(

@@ -35,6 +35,7 @@ _TAKEN = (
     names.BASES,
     names.DATA,
     names.OUTSIDE,
+    names.AGAINST,
     names.COMPILED,
     "plots",
     "analysis.json",

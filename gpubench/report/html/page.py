@@ -19,6 +19,7 @@ from gpubench.report.notices import Notice, alarm
 from gpubench.report.rates import RateUnit, ceilings
 from gpubench.report.results import Results, grouped, kernel_names
 from gpubench.report.several import SideBySide
+from gpubench.report.source_changes import source_changes
 from gpubench.report.summary import (
     JobSummary,
     Summary,
@@ -87,6 +88,7 @@ def of_run(summary: Summary) -> str:
         tables={name: grids.of_table(table) for name, table in analysis.tables.items()},
         steps=[(step, changes(run, step)) for step in every_step[:_MOST_STEPS]],
         steps_left_out=max(0, len(every_step) - _MOST_STEPS),
+        edits=source_changes(run),
         ceiling=run.manifest["copy_gb_per_s"],
         environment=_environment({"": results}),
         commands=_commands([run], [run.manifest["overrides"]]) if run.manifest["sources"] else [],
@@ -132,7 +134,9 @@ def of_runs(runs: SideBySide, folder: Path, figures: Mapping[str, str]) -> str:
 
 
 def _render(notices: list[Notice], **values: Any) -> str:
-    absent = dict.fromkeys(("summary", "lead", "tables", "steps", "parts", "parts_title"), "")
+    absent = dict.fromkeys(
+        ("summary", "lead", "tables", "edits", "steps", "parts", "parts_title"), ""
+    )
     return words.printable(
         template().render(absent | values, notices=notices, alarm=alarm(notices))
     )

@@ -1,0 +1,1 @@
+"""The files and the Python modules of an earlier git revision, for `against=`."""
