@@ -1,0 +1,67 @@
+"""`against=REV` for code that other compilers build, and that they remember by its name."""
+
+import pytest
+from store.projects import commit, write
+
+import gpubench
+
+pytestmark = pytest.mark.usefixtures("blank_plots", "no_sass")
+
+YAML = """
+    params: {n: 1024}
+    variants:
+      compiled: {function: compiled}
+      triton: {function: with_triton, requires: [gpu, triton]}
+      launcher: {launcher: launch, where: device.kind == 'cuda'}
+"""
+CASE = """
+    import torch
+    from gpubench import Case
+    from library import scaled
+
+    def case(n):
+        x = torch.randn(n)
+        return Case({"x": x}, {"y": 2 * x})
+
+    @torch.compile(backend="eager", fullgraph=True)
+    def compiled(x):
+        return scaled(x)
+
+    def with_triton(x, y, n):
+        from rows import scale
+        scale[(1,)](x, y, n)
+"""
+
+
+def version(factor):
+    return {
+        "experiment.yaml": YAML,
+        "case.py": CASE,
+        "library.py": f"FACTOR = {factor}\ndef scaled(x): return x * FACTOR",
+        "rows.py": f"""
+            import triton
+            import triton.language as tl
+
+            @triton.jit
+            def scale(x, y, n: tl.constexpr):
+                tl.store(y + tl.arange(0, n), {factor} * tl.load(x + tl.arange(0, n)))
+        """,
+        "factor.cuh": f"inline float factor() {{ return {factor}; }}",
+        "kernels.cu": """
+            #include "factor.cuh"
+            __global__ void scale(const float* x, float* y, float by) {
+              y[threadIdx.x] = by * x[threadIdx.x];
+            }
+            void launch(const float* x, float* y, int n) { scale<<<1, n>>>(x, y, factor()); }
+        """,
+    }
+
+
+def test_each_version_runs_its_own_code(device, tmp_path):
+    pytest.importorskip("torch")
+    project = write(commit(tmp_path / "project", version(3)), version(2))
+    overrides = ["against=main", f"device={device}", f"hydra.run.dir={tmp_path}/run"]
+    rows = gpubench.run(project, *overrides).results.set_index("variant")
+    for name in ["compiled", "triton", "launcher"] if device == "cuda" else ["compiled"]:
+        assert rows.status[name] in ("ok", "checked"), rows.message[name]
+        assert rows.status[f"{name}@main"] == "wrong", rows.message[f"{name}@main"]
