@@ -5,14 +5,14 @@ from store.projects import commit, write
 
 import gpubench
 
-pytestmark = pytest.mark.usefixtures("blank_plots", "no_sass")
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("blank_plots", "no_sass")]
 
 YAML = """
     params: {n: 1024}
     variants:
       compiled: {function: compiled}
-      triton: {function: with_triton, requires: [gpu, triton]}
-      launcher: {launcher: launch, where: device.kind == 'cuda'}
+      triton: {function: with_triton}
+      launcher: {launcher: launch}
 """
 CASE = """
     import torch
@@ -57,11 +57,11 @@ def version(factor):
     }
 
 
-def test_each_version_runs_its_own_code(device, tmp_path):
-    pytest.importorskip("torch")
+def test_each_version_runs_its_own_code(tmp_path):
+    pytest.importorskip("triton")
     project = write(commit(tmp_path / "project", version(3)), version(2))
-    overrides = ["against=main", f"device={device}", f"hydra.run.dir={tmp_path}/run"]
+    overrides = ["against=main", "device=cuda", f"hydra.run.dir={tmp_path}/run"]
     rows = gpubench.run(project, *overrides).results.set_index("variant")
-    for name in ["compiled", "triton", "launcher"] if device == "cuda" else ["compiled"]:
-        assert rows.status[name] in ("ok", "checked"), rows.message[name]
+    for name in ("compiled", "triton", "launcher"):
+        assert rows.status[name] == "ok", rows.message[name]
         assert rows.status[f"{name}@main"] == "wrong", rows.message[f"{name}@main"]
