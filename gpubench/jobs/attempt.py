@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from gpubench.child import Child, ChildDied
 from gpubench.errors import InputError
 from gpubench.store.folder import replacing
+from gpubench.store.row import is_small_check
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +72,8 @@ class Reporter:
 
 def best_time_us(results: pd.DataFrame) -> float:
     """The geometric mean of each problem's best time, and infinite if a problem has none."""
-    full_size = results[~results["problem"].str.startswith("small ")]
+    is_small = map(is_small_check, results["problem"], results["problem_name"])
+    full_size = results.loc[[not small for small in is_small]]
     best = full_size.groupby("problem")["time_us"].min()
     return geometric_mean(best) if len(best) and best.gt(0).all() else math.inf
 

@@ -98,11 +98,12 @@ class Engine:
         for problem in problems:
             if problem.check_only:
                 review.note_small_rows(writer.rows_of(problem.key))
+        save_code = partial(builds.machine_code.save, writer=writer)
         self._stages = Stages(
             builds=builds,
             sanitizing=Sanitizing(card, self._pending if "sanitize" in tools else [], builds),
             worker=worker,
-            row_maker=RowMaker(job, card.info, partial(builds.keep, writer=writer)),
+            row_maker=RowMaker(job, card.info, save_code),
             review=review,
             writer=writer,
             cpu_check=cpu_check,

@@ -67,7 +67,7 @@ class ProblemRun:
         Finals(self._job, self._problem, self._rows, self._run_batch).run()
         if self._picker.is_search:
             self._picker.save_search()
-        self._save(sorted(self._rows), is_last=True)
+        self._save(self._unsaved_in_order(), is_last=True)
         failed_late = [position for position in right if not self._rows[position].is_right]
         yield [self._rows[position] for position in sorted({*new, *failed_late})], inf
 
@@ -90,7 +90,7 @@ class ProblemRun:
             stages.profiling.note_kernels(problem, outcomes.values())
         if phase == "sweep":
             stages.cpu_check.look_ahead(problem, outcomes.values())
-        stages.builds.disassemble(
+        stages.builds.machine_code.disassemble(
             [kernel for outcome in outcomes.values() for kernel, _ in outcome.launched]
         )
         self._samples[phase] = [
@@ -129,9 +129,19 @@ class ProblemRun:
             rows = [row for row in rows if row.failed]
             stages.review.note_small_rows(rows)
         samples = [entry for entries in self._samples.values() for entry in entries]
-        stages.writer.note(**stages.worker.facts, **stages.builds.facts())
+        compiler_facts = stages.builds.machine_code.take_manifest_facts()
+        stages.writer.note(**stages.worker.facts, **compiler_facts)
         stages.writer.add(self._problem.key if is_last else None, rows, samples)
         self._samples.clear()
+
+    def _unsaved_in_order(self) -> list[int]:
+        """The positions to save, so that the problem's saved rows are up to date and in order."""
+        positions = sorted(self._rows)
+        saved = self._stages.writer.rows_of(self._problem.key)
+        unchanged = 0
+        while unchanged < len(saved) and saved[unchanged] == self._rows[positions[unchanged]]:
+            unchanged += 1
+        return positions[unchanged:]
 
     def _work_done(self) -> float:
         return self._picker.spent_s if self._picker.is_search else len(self._rows)

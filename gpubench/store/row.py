@@ -25,6 +25,11 @@ def interval_columns(name: str, unit: str, interval: Interval) -> dict[str, floa
     }
 
 
+def is_small_check(problem: str, problem_name: str) -> bool:
+    """Whether the columns are those of a `small` size, which a GPU run checks and does not time."""
+    return problem.startswith("small ") and not problem.startswith(f"{problem_name}: ")
+
+
 class ResultRow(dict[str, Any]):
     """The row's values by column. A column with no value may be absent."""
 

@@ -87,7 +87,9 @@ def test_optuna_minimises_what_each_job_returns(gpubench, monkeypatch):
 def test_the_objective_is_the_mean_of_each_problems_best_time():
     def objective(**times_us):
         rows = [(name, time_us) for name, times in times_us.items() for time_us in times]
-        return attempt.best_time_us(pd.DataFrame(rows, columns=["problem", "time_us"]))
+        return attempt.best_time_us(
+            pd.DataFrame(rows, columns=["problem", "time_us"]).assign(problem_name="")
+        )
 
     assert objective(a=[9, 2, None], b=[8, 50]) == pytest.approx(4)
     assert objective(a=[2], b=[None]) == math.inf

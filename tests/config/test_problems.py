@@ -8,6 +8,7 @@ from gpubench.config.compose import compose_job
 from gpubench.config.given import given_job
 from gpubench.errors import InputError
 from gpubench.jobs.plan import plan_job
+from gpubench.store.row import is_small_check
 
 REST = "\nlaunch: {threads: n, block: 32}\nvariants: {a: {}}\n"
 CASE = "def case(m, n, dtype='float32'): ..."
@@ -93,6 +94,11 @@ def test_a_group_does_not_silence_a_parameter_on_the_command_line(planned):
 def test_a_list_that_cannot_work_is_refused(planned, yaml, message):
     with pytest.raises(InputError, match=message):
         planned(f"problems: {yaml}")
+
+
+def test_a_problem_may_have_a_name_that_starts_like_a_small_check(planned):
+    problems = planned("problems: [{name: small model, m: 1}]\nparams: {n: 9}\nsmall: {n: 2}")
+    assert [is_small_check(problem.key, problem.name) for problem in problems] == [True, False]
 
 
 def test_problems_may_be_given_in_python(write_experiment):

@@ -96,7 +96,7 @@ def test_a_search_finds_the_best_says_so_and_is_repeated_row_for_row(start, tmp_
     assert set(small.knobs) == set(rows.knobs[rows.finalist])
     assert best.warning.str.contains("right here but wrong at small n=4").all()
 
-    (told,) = Summary.of(run).details
+    told = Summary.of(run).details[-1]
     assert "of tuned's 2,000 configurations" in told
     assert "It ties with 1 other finalist, changed to (idle=" in told
     assert re.search(r"1.3\d× for a, 1.12× for b and 1.04× for c. Other values of idle were", told)
