@@ -4,8 +4,8 @@
     python benchmarks/row_cost.py --against ../old
 
 Each run is a command from start to end, with its report, and with the kernel already compiled.
-The checkouts take turns, and the fastest of the repeats counts. Exits 1 unless this checkout has
-twice the other's rate.
+The checkouts take turns, and the fastest of the repeats counts. The cost of one more row leaves out
+what a run of a single row takes. Exits 1 unless this checkout has twice the other's rate.
 """
 
 import argparse
@@ -66,6 +66,11 @@ def children_cpu_s() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def fastest_s(checkouts: list[Path], experiment: Path, repeats: int) -> list[tuple[float, float]]:
+    turns = [[run_s(checkout, experiment) for checkout in checkouts] for _ in range(repeats)]
+    return [min(runs) for runs in zip(*turns, strict=True)]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", type=Path, help="another checkout of gpubench")
@@ -73,28 +78,25 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     checkouts = [HERE, arguments.against.resolve()] if arguments.against else [HERE]
+    sizes = {"rows": (1, 2000 * arguments.scale), "problems": (200 * arguments.scale, 1)}
     is_met = True
     with TemporaryDirectory() as scratch:
-        for name, problems, knobs in [
-            ("rows", 1, 2000 * arguments.scale),
-            ("problems", 200 * arguments.scale, 1),
-        ]:
-            warm_up = write_experiment(Path(scratch, f"one_of_{name}"), 1, 1)
+        # Its first run fills the caches.
+        single = write_experiment(Path(scratch, "single"), 1, 1)
+        singles = fastest_s(checkouts, single, arguments.repeats + 1)
+        for name, (problems, knobs) in sizes.items():
             experiment = write_experiment(Path(scratch, name), problems, knobs)
-            for checkout in checkouts:
-                run_s(checkout, warm_up)
-            turns = [
-                [run_s(checkout, experiment) for checkout in checkouts]
-                for _ in range(arguments.repeats)
-            ]
-            fastest = [min(runs) for runs in zip(*turns, strict=True)]
-            for checkout, (wall_s, cpu_s) in zip(checkouts, fastest, strict=True):
+            runs, count = fastest_s(checkouts, experiment, arguments.repeats), problems * knobs
+            for checkout, (wall_s, cpu_s), (single_s, _) in zip(
+                checkouts, runs, singles, strict=True
+            ):
                 print(
-                    f"{problems * knobs:,} {name}, {checkout.name}: {wall_s:.2f} s, "
-                    f"{problems * knobs / wall_s:.0f} a second, {cpu_s:.2f} s of CPU",
+                    f"{count:,} {name}, {checkout.name}: {wall_s:.2f} s ({cpu_s:.2f} s of CPU), "
+                    f"{count / wall_s:.0f} a second, "
+                    f"{1e3 * (wall_s - single_s) / count:.2f} ms for one more",
                     flush=True,
                 )
-            is_met &= all(wall_s >= 2 * fastest[0][0] for wall_s, _ in fastest[1:])
+            is_met &= all(wall_s >= 2 * runs[0][0] for wall_s, _ in runs[1:])
     return int(not is_met)
 
 

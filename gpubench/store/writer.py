@@ -110,7 +110,7 @@ class RunWriter:
     def _remember(self, finished_problem: str | None, rows: Sequence[ResultRow]) -> None:
         journal.put_last(self.rows, rows)
         for row in rows:
-            self._by_problem.setdefault(row["problem"], {})[row.key] = row
+            journal.put_last(self._by_problem.setdefault(row["problem"], {}), [row])
         if finished_problem is not None:
             self.done.add(finished_problem)
 
