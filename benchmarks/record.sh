@@ -34,7 +34,7 @@ run = gpubench.load(sys.argv[1])
 rows = run.results.query(LISTED.get(run.manifest["experiment"], "index < 0"))
 kept = {f"{stem}.sass" for code in rows.code for stem in code.split()}
 for step in steps(Results(run)):
-    if any(reason.lines for reason in step.reasons):
+    if any(reason.blame.lines for reason in step.reasons):
         kept.add((step.parent if step.reasons[0].improved else step.child)["lines"])
 for path in run.folder.glob("compiled/*"):
     if path.name not in kept:

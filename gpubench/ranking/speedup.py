@@ -36,7 +36,7 @@ class Speedup(Interval):
 
 
 def has_finding(row: Row, code: str) -> bool:
-    return code in row["findings"].split()
+    return code in row.get("findings", "").split()
 
 
 def is_narrow(row: Row) -> bool:

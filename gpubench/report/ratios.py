@@ -28,6 +28,8 @@ def narrow_note(rows: Iterable[Row]) -> str:
 
 @dataclass(frozen=True)
 class Ratio(Speedup):
+    """A speed-up that can be put into words."""
+
     # Follows the claim, if the faster of the two rows is narrow.
     condition: str = ""
     # The two SM clocks, if they differ.
@@ -73,7 +75,7 @@ class Ratio(Speedup):
     @property
     def claim(self) -> str:
         """The verdict, with its figure if it is `faster` or `slower`, and the condition."""
-        return self._bare_claim + self.condition
+        return self.bare_claim + self.condition
 
     @property
     def span(self) -> str:
@@ -82,10 +84,11 @@ class Ratio(Speedup):
         return self.as_worded.interval if self.differs else f"speed {self.interval}"
 
     def __str__(self) -> str:
-        return f"{self._bare_claim} ({self.span}){self.condition}"
+        return f"{self.bare_claim} ({self.span}){self.condition}"
 
     @property
-    def _bare_claim(self) -> str:
+    def bare_claim(self) -> str:
+        """The claim without the condition, which the caller must add."""
         return f"{self.as_worded.times} {self.verdict}" if self.differs else self.verdict
 
     def _figure(self, value: float) -> str:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from gpubench.model import Point, Row, Status
 from gpubench.ranking.speedup import is_narrow, is_sustained, within_job
 from gpubench.ranking.standings import Ranking, rankings
+from gpubench.report.problem_names import problem_names
 from gpubench.report.ratios import Ratio
-from gpubench.report.words import count, dotted
+from gpubench.report.words import count, dotted, mode_words
 from gpubench.store.columns import PARAM_PREFIX, point_of
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """The items by their keys, in the order in which each key first appears."""
     groups: dict[K, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
@@ -79,6 +81,11 @@ class Results:
     def best(self) -> dict[str, list[Row]]:
         """For each problem with a time, each variant's row with its fastest knobs."""
         return grouped(self._best_by_key.values(), lambda row: row["problem"])
+
+    @cached_property
+    def problem_names(self) -> dict[str, str]:
+        """What a reader is told for each value of the `problem` column."""
+        return problem_names(self.rows)
 
     @cached_property
     def rankings(self) -> list[Ranking]:
@@ -153,12 +160,12 @@ class Results:
 
     @cached_property
     def baseline_title(self) -> str:
-        """For the heading of a column that is against the baseline's best row."""
+        """The baseline's name, followed by "'s best" if it was timed with several knobs."""
         knobs = {row["knobs"] for row in self.timed if row["variant"] == self.baseline}
         return f"{self.baseline}'s best" if len(knobs) > 1 else self.baseline
 
     def in_declared_order(self, *rows: Row) -> list[Row]:
-        """A later variant's row may hold a paired verdict on an earlier one's."""
+        """The rows in their variants' order. A later one may hold a verdict on an earlier one."""
         return sorted(rows, key=lambda row: self.variants.index(row["variant"]))
 
     def verdict(self, first: Row, second: Row) -> str:
@@ -187,9 +194,11 @@ class Results:
         caches = " and ".join(sorted({row["timing"] for row in self.timed}))
         rounds = sorted({row["rounds"] for row in self.timed} - {None})
         fewest = f"{rounds[0]} to " if len(rounds) > 1 else ""
+        modes = {row["mode"] for row in self.timed}
         return dotted(
             device["name"],
             problem,
+            len(modes) == 1 and mode_words(*modes),
             caches and f"{caches} cache",
             any(map(is_sustained, self.timed)) and "sustained load",
             rounds and fewest + count(rounds[-1], "shuffled round"),

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gpubench.model import NOT_CHECKED
+from gpubench.ranking.speedup import is_narrow
 from gpubench.ranking.standings import Ranking, rankings
 from gpubench.report.explain.against import against_answer
 from gpubench.report.explain.answer import standard_answer
 from gpubench.report.explain.overall import overall_answers
 from gpubench.report.explain.search import search_lines
-from gpubench.report.notices import Notice, cautions, cpu_faults, failures, faulty_on_cpu, gist
-from gpubench.report.results import Results, grouped
+from gpubench.report.notices import (
+    Notice,
+    cautions,
+    cpu_faults,
+    failures,
+    faulty_on_cpu,
+    without_figures,
+)
+from gpubench.report.ratios import qualified_name
+from gpubench.report.results import Results
 from gpubench.report.saved_analysis import SavedAnalysis
 from gpubench.report.words import count, dotted, listing
 from gpubench.store.run import Run, load_jobs
@@ -34,7 +44,9 @@ class Summary:
     def answer(self) -> str:
         if self.results.manifest.get("against"):
             return against_answer(self.results)
-        return self.analysis.answer or standard_answer(self.results)
+        if self.analysis.answer:
+            return _with_conditions(self.analysis.answer, self.results)
+        return standard_answer(self.results)
 
     @property
     def verdict(self) -> str:
@@ -61,8 +73,19 @@ class Summary:
         return faults + (analysis if error else []) + cautions(rows, manifest)
 
 
+def _with_conditions(answer: str, results: Results) -> str:
+    """An analysis's answer, with each narrow variant's condition wherever it is named."""
+    names = {row["variant"]: qualified_name(row) for row in results.timed if is_narrow(row)}
+    if not names:
+        return answer
+    choices = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    return re.sub(rf"(?<![\w@])({choices})(?![\w@])", lambda name: names[name[0]], answer)
+
+
 @dataclass(frozen=True)
 class JobSummary:
+    """One job of a sweep."""
+
     number: int
     # The overrides that set it apart from the other jobs.
     own_overrides: list[str]
@@ -118,18 +141,23 @@ def sweep_answer(jobs: list[JobSummary]) -> list[str]:
 
 def sweep_notices(jobs: list[JobSummary]) -> list[Notice]:
     """Every job's, told once however many jobs share it. Failures come first."""
-    found = [(job.number, notice) for job in jobs for notice in job.notices]
-    found.sort(key=lambda each: not each[1].failed)
-    alike = grouped(found, lambda each: (each[1].kind, each[1].who, gist(each[1].message)))
-    return [
-        replace(group[0][1], who=dotted(named_jobs(number for number, _ in group), who))
-        for (_, who, _), group in alike.items()
-    ]
+    alike: dict[tuple[str, str, str], dict[int, Notice]] = {}
+    for job in jobs:
+        for notice in job.notices:
+            key = notice.kind, notice.who, without_figures(notice.message)
+            alike.setdefault(key, {}).setdefault(job.number, notice)
+    found = []
+    for by_job in alike.values():
+        first, *others = by_job.values()
+        keys = first.keys.union(*(notice.keys for notice in others))
+        found.append(replace(first, who=dotted(named_jobs(by_job), first.who), keys=keys))
+    return sorted(found, key=lambda notice: not notice.failed)
 
 
 def named_jobs(numbers: Iterable[int]) -> str:
+    """Such as `jobs 1 and 2`."""
     names = list(map(str, numbers))
-    return f"job{'s' * (len(names) > 1)} {listing(names)}"
+    return f"{'jobs' if len(names) > 1 else 'job'} {listing(names)}"
 
 
 def sweep_conditions(jobs: list[JobSummary]) -> str:

@@ -20,6 +20,7 @@ def printable(text: object) -> str:
 
 
 def say(text: str) -> None:
+    """Prints to stderr, so that stdout holds only the results."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
@@ -40,6 +41,11 @@ def brief(value: float, digits: int = 3) -> str:
 def amount(value: float, digits: int = 3) -> str:
     """A count, or a mean of counts: 0.1, 524,288, 10.8M."""
     return f"{brief(value / 1e6)}M" if value >= 1e6 else brief(round(value, digits - 1), digits)
+
+
+def scientific(value: float) -> str:
+    """Two digits and an exponent, so that errors of any size line up: 1.2e-07."""
+    return f"{value:.1e}" if value else "0"
 
 
 def duration(time_us: float) -> str:
@@ -87,19 +93,20 @@ def listing(names: Iterable[str], most: int = 4) -> str:
 
 
 def places(problems: Sequence[str]) -> str:
-    """Their names, if those make a list that can be read."""
+    """The problems' names if they make a short, clear list, or else their number."""
     short = len(problems) == 1 or (len(problems) <= 3 and "," not in "".join(problems))
     return listing(problems) if short else count(len(problems), "problem")
 
 
 def shorten(text: str, width: int) -> str:
-    """Cuts the middle, since names and paths mostly differ at their ends."""
+    """Cuts text to that width in the middle, since names and paths mostly differ at their ends."""
     if len(text) <= width:
         return text
     return f"{text[: width // 2]}…{text[len(text) - (width - 1) // 2 :]}"
 
 
 def dotted(*parts: object) -> str:
+    """Joins the parts with ` · `, and leaves out those that are empty or false."""
     return " · ".join(str(part) for part in parts if part)
 
 

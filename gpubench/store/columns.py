@@ -139,6 +139,35 @@ RESULTS = {
     "special_reads": Column("Int64", "special-register reads"),
 }
 
+# The profiler's figures, each without `COUNTER_PREFIX`. A count is for one launch.
+_COUNTERS = {
+    "kernels": Column(None, "kernels launched"),
+    "kernel_ns": Column(None, "time in kernels", "ns"),
+    "instructions": Column(None, "warp instructions run"),
+    "active_lanes": Column(None, "active lanes", "of 32"),
+    "achieved_occupancy": Column(None, "occupancy achieved", is_share=True),
+    "sm_busy": Column(None, "time in which an SM has work", is_share=True),
+    "dram_bytes": Column(None, "DRAM traffic", "bytes"),
+    "l2_sectors": Column(None, "L2 traffic", "32-byte sectors"),
+    "local_sectors": Column(None, "local memory traffic", "32-byte sectors"),
+    "l1_cycles": Column(None, "work in L1 and shared memory", "cycles"),
+    "sectors_per_load": Column(None, "size of a warp's load", "32-byte sectors"),
+    "sectors_per_store": Column(None, "size of a warp's store", "32-byte sectors"),
+    "load_efficiency": Column(None, "loaded bytes that are used", is_share=True),
+    "store_efficiency": Column(None, "stored bytes that are used", is_share=True),
+    "conflicts_per_shared_load": Column(None, "bank conflicts for each load"),
+    "conflicts_per_shared_store": Column(None, "bank conflicts for each store"),
+    "atomic_hotspot": Column(None, "atomics on the busiest L2 slice", "times the mean"),
+    "busiest_atomic_cycles": Column(None, "atomics on the busiest L2 slice", "cycles"),
+    "shared_atomic_cycles": Column(None, "shared atomics", "cycles"),
+    "memory_stall": Column(None, "a warp's wait for global memory", "cycles an instruction"),
+    "wait_memory": Column(None, "warps that wait for global memory", is_share=True),
+    "wait_barrier": Column(None, "warps that wait for other threads", is_share=True),
+    "wait_shared": Column(None, "warps that wait for shared memory", is_share=True),
+    "wait_arithmetic": Column(None, "warps that wait for arithmetic", is_share=True),
+    "wait_code": Column(None, "warps that wait for instructions", is_share=True),
+}
+
 SAMPLES = {
     **{name: RESULTS[name] for name in ("experiment", "variant", "problem", "knobs")},
     "phase": Column("str", "phase"),
@@ -159,6 +188,8 @@ def column(name: str) -> Column:
         return RESULTS[name]
     if name.startswith(PARAM_PREFIX):
         return Column(None, name.removeprefix(PARAM_PREFIX))
+    if name.startswith(COUNTER_PREFIX) and name.removeprefix(COUNTER_PREFIX) in _COUNTERS:
+        return _COUNTERS[name.removeprefix(COUNTER_PREFIX)]
     if name.startswith(RATE_PREFIX):
         counted = name.removeprefix(RATE_PREFIX).replace("_", " ")
         if counted.endswith("bytes"):

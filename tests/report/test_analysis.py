@@ -4,6 +4,7 @@ from report.made_up import product_rows, row, saved
 from gpubench import InputError
 from gpubench.report.build import write_report
 from gpubench.report.saved_analysis import SavedAnalysis, Table
+from gpubench.report.summary import Summary
 from gpubench.report.terminal.show import show
 
 ANALYSIS = """\
@@ -153,3 +154,13 @@ def test_damaged_findings_are_refused_with_the_remedy(run_with, text):
     (run.folder / "analysis.json").write_text(text)
     with pytest.raises(InputError, match="Delete it, then run"):
         write_report(run.folder, analyse=False)
+
+
+def test_an_analysis_cannot_call_a_narrow_variant_fast_without_its_condition(
+    tmp_path, no_standard_plots
+):
+    script = "import gpubench\ndef analyse(run): return gpubench.Analysis('b beats b2.')"
+    rows = [row("b2", 2), row("b", 1, findings="narrow")]
+    run = saved(tmp_path / "run", rows, analysis=script)
+    write_report(run.folder, analyse=True)
+    assert Summary.of(run).verdict == "b (right on the given inputs only) beats b2."

@@ -31,7 +31,7 @@ def test_the_command_sets_runs_side_by_side_and_leaves_them_as_they_were(
     printed = capsys.readouterr().out
     assert "b Two 2.00 µs 2.00× faster (1.99 to 2.01)" in " ".join(printed.split())
     page = (tmp_path / printed.splitlines()[-1]).read_text()
-    for words in ("against One", "Failed: Two · c at n=2 (wrong).", "Two is 2.00× faster"):
+    for words in ("against One", "wrong: Two · c at n=2", "Two is 2.00× faster"):
         assert words in printed and words in page
     assert "One: 1,500 GB/s, read plus written\nTwo: 3,000 GB/s" in page
     assert not any((run.folder / "report.html").exists() for run in runs)

@@ -4,12 +4,14 @@ import pytest
 from report.made_up import row, saved
 
 from gpubench.errors import InputError
+from gpubench.report.explain.statements import SourceFiles
 from gpubench.report.explain.why import steps
 from gpubench.report.html.page import of_run
 from gpubench.report.results import Results
 from gpubench.report.summary import Summary
 from gpubench.store import lines
 from gpubench.store.lines import Line
+from gpubench.store.run import Run
 
 SLOW = [
     Line("", 0, "", {"": {"stall_wait": 5}}),
@@ -58,4 +60,32 @@ def test_damaged_lines_are_named_and_missing_ones_are_left_out(run):
     with pytest.raises(InputError, match=f"{path.name} is damaged"):
         steps(Results(run))
     path.unlink()
-    assert steps(Results(run))[0].reasons[0].lines == ()
+    assert steps(Results(run))[0].reasons[0].blame.lines == ()
+
+
+KERNELS = """\
+template <int N>
+__device__ __forceinline__ void load(float& to,
+                                     const float* from) {
+  // Volatile, so that it stays here.
+  asm volatile("ld.global.f32 %0, [%1];"  // a comment;
+               : "=f"(to)
+               : "l"(from));
+}
+__global__ void other(float* x) { load<1>(*x, x); }
+__global__ void own(float* x) {
+  load<2>(*x, x + 1);
+  asm("exit;");
+}
+"""
+
+
+def test_inline_assembly_is_shown_whole_with_the_line_that_calls_it(tmp_path):
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source/k.cu").write_text(KERNELS)
+    run = Run(tmp_path, None, None, {"sources": {"k.cu": ""}})
+    files = SourceFiles(run, [Line("k.cu", number, "", {}) for number in (7, 11, 12)])
+    assert files.statement(("k.cu", 7)) == [("k.cu", 5), ("k.cu", 6), ("k.cu", 7)]
+    assert files.is_assembly(("k.cu", 7))
+    assert files.calls(("k.cu", 7)) == [("k.cu", 11)]
+    assert files.calls(("k.cu", 12)) == []

@@ -38,14 +38,8 @@ def test_a_sweep_tells_each_jobs_answer_and_its_failed_jobs(sweep, capsys):
     show(run)
     page = (run.folder / "report.html").read_text()
     for text in (capsys.readouterr().out, page):
-        order = [
-            "Failed: job 1",
-            "timing=cold",
-            "b is fastest",
-            "timing=hot",
-            "a is fastest",
-            "y[7]",
-        ]
+        order = ["job 1", "timing=cold", "b is fastest", "timing=hot", "a is fastest"]
+        assert "y[7]" in text
         assert "must be hot" in text
         assert sorted(order, key=text.index) == order
         assert "3 jobs · Imaginary GPU · 2 with failures" in text

@@ -93,10 +93,10 @@ def test_a_step_is_best_against_best_with_its_gain_at_the_same_knobs_beside_it(s
     ) in text
 
 
-def test_a_step_says_when_other_problems_disagree(shown):
+def test_a_step_is_told_where_it_differs_and_says_when_other_problems_disagree(shown):
     times = {1: (4, 2), 2: (9, 3), 3: (10, 10)}
     rows = [row(v, times[n][i], {"n": n, "m": 7}) for n in times for i, v in enumerate("ab")]
-    assert "  a → b  same\n      but 2.00× to 3.00× faster at n=1 and n=2\n" in shown(rows)
+    assert "At n=2, m=7:\n  a → b  3.00× faster\n      but same at n=3\n" in shown(rows)
 
 
 def test_only_the_largest_causes_follow_an_experiments_own_answer(tmp_path, capsys):
@@ -183,3 +183,29 @@ def test_a_terminal_gets_a_bar(capsys, monkeypatch):
     with Progress(4) as progress:
         progress.advance([row("a", time_us=t, knobs={"k": [t]}) for t in (3, 2, 5)], "n=1024", 3)
     assert "left · 3 rows · best 2.00 µs: a k=[2]" in capsys.readouterr().err
+
+
+def test_the_table_has_the_problems_names_the_mode_the_error_and_the_peak_memory(shown):
+    rows = [
+        row(
+            variant, n, {"n": n}, problem_name=name, mode="backward", error=2e-3, peak_bytes=n << 20
+        )
+        for name, n in (("qkv", 1), ("down", 3))
+        for variant in "ab"
+    ]
+    text = " ".join(shown(rows).split())
+    assert "Imaginary GPU · backward pass · cold cache" in text
+    assert "problem n variant time peak memory error against a" in text
+    assert "down 3 a 3.00 µs 3 MiB 2.0e-03" in text
+
+
+def test_many_failures_are_counted_by_cause(shown):
+    codes = ["mismatch layout", "mismatch", "mismatch", "unwritten", "unwritten"]
+    rows = [
+        row(f"v{i}", status="wrong", findings=code, message=f"m{i}") for i, code in enumerate(codes)
+    ]
+    assert "  3 rows: wrong · mismatch (v0, v1 and v2)\n  2 rows: wrong · unwritten" in shown(rows)
+
+
+def test_a_share_far_over_the_copy_bandwidth_is_explained(shown):
+    assert "Over 100% of copy bandwidth means" in shown([row("a", 1, bytes=6.7e6)])

@@ -6,7 +6,7 @@ import pytest
 from report.made_up import listing, results_of, row, saved
 
 import gpubench
-from gpubench.report.explain.gap import COMPILED, COUNTED, TIMED
+from gpubench.report.explain.cause import Source
 from gpubench.report.explain.mix import Mix
 from gpubench.report.explain.why import steps
 from gpubench.report.results import Results
@@ -33,43 +33,43 @@ PRODUCT = listing(
 SIGNS = [
     (
         "uncoalesced loads",
-        COUNTED,
+        Source.PROFILER,
         SCATTERED | {"counter_global_load_requests": (1e6, 1e6)},
     ),
     (
         "bank conflicts",
-        COUNTED,
+        Source.PROFILER,
         {"counter_conflicts_per_shared_store": (15, 0), "bytes": (5e8, 5e8)},
     ),
-    ("register spills", COMPILED, {"spill_bytes": (400, 0)}),
-    ("local memory", COMPILED, {"local_accesses": (40, 0)}),
-    ("local memory", COMPILED, {"stack_bytes": (1024, 48)}),
-    ("local memory", COUNTED, {"counter_local_sectors": (1e7, 0)}),
-    ("low occupancy", COMPILED, {"occupancy": (0.125, 1)}),
-    ("low occupancy", COUNTED, {"counter_achieved_occupancy": (0.1, 0.9)}),
-    ("few loads in flight", COMPILED, {"loads_in_flight": (1, 8)}),
+    ("register spills", Source.COMPILER, {"spill_bytes": (400, 0)}),
+    ("local memory", Source.COMPILER, {"local_accesses": (40, 0)}),
+    ("local memory", Source.COMPILER, {"stack_bytes": (1024, 48)}),
+    ("local memory", Source.PROFILER, {"counter_local_sectors": (1e7, 0)}),
+    ("low occupancy", Source.COMPILER, {"occupancy": (0.125, 1)}),
+    ("low occupancy", Source.PROFILER, {"counter_achieved_occupancy": (0.1, 0.9)}),
+    ("few loads in flight", Source.COMPILER, {"loads_in_flight": (1, 8)}),
     (
         "atomic contention",
-        COUNTED,
+        Source.PROFILER,
         {"counter_atomic_requests": (5e5, 5e5), "counter_atomic_hotspot": (80, 1.2)},
     ),
     (
         "atomic contention",
-        COUNTED,
+        Source.PROFILER,
         {"counter_atomic_requests": (5e5, 5e5), "counter_busiest_atomic_cycles": (3e5, 1e4)},
     ),
-    ("divergence", COUNTED, {"counter_active_lanes": (4, 32)}),
-    ("launch-bound", TIMED, {"blocks": (2**19, 2**16)}),
-    ("launch-bound", COUNTED, {"counter_kernels": (200, 1), "launch_floor_us": (0.7, 0.7)}),
-    ("more memory traffic", COUNTED, {"counter_dram_bytes": (9e8, 3e8)}),
-    ("more L2 traffic", COUNTED, {"counter_l2_sectors": (6e7, 2e7)}),
-    ("more on-chip accesses", COUNTED, {"counter_l1_cycles": (6e7, 2e7)}),
-    ("atomic contention", COUNTED, {"counter_shared_atomic_cycles": (5e7, 1e6)}),
-    ("idle SMs", COUNTED, {"counter_sm_busy": (0.3, 0.95)}),
-    ("no tensor cores", COMPILED, {"arithmetic": ("float32", "tensor float16")}),
-    ("narrow loads", COMPILED, {"load_width_bytes": (4, 16)}),
-    ("more instructions", COUNTED, {"counter_instructions": (3e8, 1e8)}),
-    ("more instructions", COMPILED, {"instructions": (900, 300), **STRAIGHT_LINE}),
+    ("divergence", Source.PROFILER, {"counter_active_lanes": (4, 32)}),
+    ("launch-bound", Source.TIMING, {"blocks": (2**19, 2**16)}),
+    ("launch-bound", Source.PROFILER, {"counter_kernels": (200, 1), "launch_floor_us": (0.7, 0.7)}),
+    ("more memory traffic", Source.PROFILER, {"counter_dram_bytes": (9e8, 3e8)}),
+    ("more L2 traffic", Source.PROFILER, {"counter_l2_sectors": (6e7, 2e7)}),
+    ("more on-chip accesses", Source.PROFILER, {"counter_l1_cycles": (6e7, 2e7)}),
+    ("atomic contention", Source.PROFILER, {"counter_shared_atomic_cycles": (5e7, 1e6)}),
+    ("idle SMs", Source.PROFILER, {"counter_sm_busy": (0.3, 0.95)}),
+    ("no tensor cores", Source.COMPILER, {"arithmetic": ("float32", "tensor float16")}),
+    ("narrow loads", Source.COMPILER, {"load_width_bytes": (4, 16)}),
+    ("more instructions", Source.PROFILER, {"counter_instructions": (3e8, 1e8)}),
+    ("more instructions", Source.COMPILER, {"instructions": (900, 300), **STRAIGHT_LINE}),
 ]
 
 
@@ -94,7 +94,7 @@ def test_a_cause_is_named_only_where_its_evidence_points_the_way_of_the_time(cau
     assert (gain.cause, gain.source) == (cause, source)
     assert gain.change != replace(gain, improved=False).change
     (against,) = reasons(signs, (100, 300))
-    assert against.cause == ""
+    assert against.cause is None
     assert against.figures.startswith("no evidence")
 
 
@@ -232,7 +232,7 @@ def test_the_instructions_run_tell_how_often_a_loop_turns():
     ],
 )
 def test_figures_that_only_look_like_a_cause_are_no_evidence(signs):
-    assert [each.cause for each in reasons(signs)] == [""]
+    assert [each.cause for each in reasons(signs)] == [None]
 
 
 @pytest.mark.parametrize("times", [(100, 100.1), (None, None)])
@@ -259,7 +259,7 @@ def test_a_variant_that_failed_is_not_explained(tmp_path):
 
 
 def test_a_small_change_is_no_cause_of_a_large_gap():
-    assert [each.cause for each in reasons({"occupancy": (0.5, 0.75)}, (2000, 100))] == [""]
+    assert [each.cause for each in reasons({"occupancy": (0.5, 0.75)}, (2000, 100))] == [None]
 
 
 def test_without_counters_the_reader_is_told_how_to_get_them():
@@ -314,8 +314,8 @@ def test_the_first_explanation_names_each_planted_cause(tmp_path):
 def test_transpose_is_explained_by_its_stores_and_then_its_bank_conflicts(tmp_path):
     found = profiled("transpose", tmp_path, "params.n=8192", "params.rows=8")
     assert [(each.cause, each.source) for each in found.values()] == [
-        ("uncoalesced stores", COUNTED),
-        ("bank conflicts", COUNTED),
+        ("uncoalesced stores", Source.PROFILER),
+        ("bank conflicts", Source.PROFILER),
     ]
     assert found["naive → tiled"].figures == "sectors for each store 32 → 4"
     source = (EXAMPLES / "transpose/kernels.cu").read_text().splitlines()

@@ -16,7 +16,7 @@ from gpubench.compile.nvrtc import compile_program
 from gpubench.devices.cuda import cards
 from gpubench.devices.host.card import host_card
 from gpubench.errors import InputError
-from gpubench.report.explain import causes
+from gpubench.report.explain import rules
 from gpubench.report.explain.gap import Gap
 
 SUCCESS = driver.CUresult.CUDA_SUCCESS
@@ -133,4 +133,4 @@ def test_the_start_of_a_block_is_priced_for_the_card_that_ran(arch, measured_ns,
     run = SimpleNamespace(manifest={"device": device, "block_start_ns": measured_ns})
     slow = {"blocks": 400_000, "time_us": 320, "launch_floor_us": 0}
     gap = Gap(run, slow, slow | {"blocks": 50_000, "time_us": 50})
-    assert bool(list(causes._many_blocks(gap))) == is_named
+    assert bool(list(rules._many_blocks(gap))) == is_named

@@ -14,6 +14,9 @@ from gpubench.report.ratios import qualified_name
 from gpubench.report.results import Results, grouped
 from gpubench.report.words import count, duration, listing, percent, places
 
+# Reading alone is a little faster than copying, so a share just over 1 needs no explanation.
+_ABOVE_COPY = 1.1
+
 
 @dataclass(frozen=True)
 class Contest:
@@ -35,15 +38,16 @@ class Contest:
 
 
 def standard_answer(results: Results) -> str:
-    """Its first line stands alone, and each further line is one more finding."""
+    """The answer as text. Its first line stands alone, and each further line adds one fact."""
     if not results.best:
         return _untimed(results)
     contests = {problem: _contest(results, rows) for problem, rows in results.best.items()}
     headline = contests[results.headline]
-    where = f" at {results.headline}" if len(results.problems) > 1 else ""
+    where = f" at {results.problem_names[results.headline]}" if len(results.problems) > 1 else ""
     lead = _lead(results, headline, where)
     tolerances = _own_tolerances(contests.values())
-    winners = _winners(contests, headline, len(results.problems))
+    by_name = {results.problem_names[problem]: contests[problem] for problem in contests}
+    winners = _winners(by_name, headline, len(results.problems))
     cautions = [
         _failures_of_leaders(results, contests.values()),
         _missing_baseline(results, where),
@@ -79,7 +83,8 @@ def _lead(results: Results, contest: Contest, where: str) -> str:
     if not level:
         figures += _knobs(results, first)
     if len(contest.ranked) == 1:
-        return f"{qualified_name(first)} takes {figures}{where and ','}{where}."
+        place = f",{where}" if where else ""
+        return f"{qualified_name(first)} takes {figures}{place}."
     names = [qualified_name(row) for row in contest.leaders]
     all_same = all(results.verdict(first, row) == "same" for row in level)
     return f"{who_leads(names, len(contest.ranked), all_same, results.margin, where)}: {figures}."
@@ -106,6 +111,16 @@ def _rate(row: Row) -> str:
     return f", at {' and '.join(parts)}" if parts else ""
 
 
+def above_copy_note(rows: Iterable[Row]) -> str:
+    """Says how a row can beat a copy, if one of these clearly does."""
+    if not any((row["copy_share"] or 0) > _ABOVE_COPY for row in rows):
+        return ""
+    return (
+        "Over 100% of copy bandwidth means that fewer bytes reached DRAM than the case declares: "
+        "the variant reads a smaller form of the data, or finds part of it in the L2 cache."
+    )
+
+
 def _bounds(contest: Contest, where: str) -> str:
     limits = grouped((row for row in contest.ranked if row["bound"]), lambda row: row["bound"])
     parts = [
@@ -127,7 +142,7 @@ def _own_tolerances(contests: Iterable[Contest]) -> str:
 
 
 def _failures_of_leaders(results: Results, contests: Iterable[Contest]) -> str:
-    """Nobody should adopt a winner without hearing that it is wrong at another size."""
+    """Names a failure of a leading variant, such as a wrong answer at another size."""
     leaders = {row["variant"] for contest in contests for row in contest.leaders}
     found = failures(row for row in results.rows if row["variant"] in leaders)
     return f"But see the failure of {found[0].who} ({found[0].kind})." if found else ""

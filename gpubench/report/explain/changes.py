@@ -1,113 +1,94 @@
 """What differs in the machine between a variant and its parent, for the page."""
 
-import re
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+from typing import NamedTuple
 
 from gpubench.compile import sass
-from gpubench.report.explain.gap import profiled
-from gpubench.report.explain.lines import Annotated, Place, annotated
+from gpubench.model import Row
+from gpubench.report.explain.gap import is_profiled
+from gpubench.report.explain.lines import ShownLine, shown_lines
+from gpubench.report.explain.sass_diff import sass_diff
+from gpubench.report.explain.statements import SourceFiles
 from gpubench.report.explain.why import Step
 from gpubench.report.words import amount, percent
-from gpubench.store.columns import COUNTER_PREFIX
+from gpubench.store.columns import COUNTER_PREFIX, column
 from gpubench.store.run import Run, source_lines
 
-_FACTS = {
-    "registers": "registers a thread",
-    "spill_bytes": "spilled bytes",
-    "stack_bytes": "stack bytes",
-    "shared_bytes": "shared bytes a block",
-    "occupancy": "occupancy allowed",
-    "blocks": "blocks",
-    "block_threads": "threads a block",
-    "instructions": "instructions",
-    "global_loads": "global loads",
-    "load_width_bytes": "widest load, bytes",
-    "loads_in_flight": "loads in flight",
-    "global_stores": "global stores",
-    "shared_accesses": "shared accesses",
-    "local_accesses": "local accesses",
-    "atomics": "atomics",
-    "barriers": "barriers",
-    "branches": "branches",
-    "special_reads": "special-register reads",
-}
+_COMPILED_COLUMNS = (
+    *("registers", "spill_bytes", "stack_bytes", "shared_bytes", "occupancy", "blocks"),
+    *("block_threads", "instructions", "global_loads", "load_width_bytes", "loads_in_flight"),
+    *("global_stores", "shared_accesses", "local_accesses", "atomics", "barriers", "branches"),
+    "special_reads",
+)
 # A reader looks for these, so they are shown even when they are equal.
-_ALWAYS = ("registers", "spill_bytes", "occupancy", "instructions", "load_width_bytes")
+_ALWAYS_SHOWN = ("registers", "spill_bytes", "occupancy", "instructions", "load_width_bytes")
 _MOST_OPCODES = 10
-# A diff's cost grows with the square of this.
-_MOST_INSTRUCTIONS = 1200
-_MOST_DIFF_LINES = 600
-# One more register or branch renumbers all those after it.
-_NUMBERING = re.compile(r"\b(U?[RP]|S?B|L)\d+\b|\.reuse")
 
-# What was measured, the parent's figure and the child's.
-Contrast = tuple[str, str, str]
+
+class ChangedFigure(NamedTuple):
+    title: str
+    # The parent's figure and the child's. Empty where there is none.
+    before: str
+    after: str
 
 
 @dataclass(frozen=True)
 class Changes:
-    compiled: list[Contrast]
-    counted: list[Contrast]
-    opcodes: list[Contrast]
-    # None if either listing is missing.
-    diff: list[str] | None
-    # For each of the two that has source lines: its variant, those, and the ones that causes name.
-    sources: list[tuple[str, list[Annotated], set[Place]]]
+    compiled: list[ChangedFigure]
+    counted: list[ChangedFigure]
+    opcodes: list[ChangedFigure]
+    # Empty if the listings are alike, or if one is missing.
+    diff: list[str]
+    # Those of the two rows that have no listing.
+    unlisted: list[Row]
+    # The source lines of each of the two that has any, by variant.
+    sources: dict[str, list[ShownLine]]
 
 
 def changes(run: Run, step: Step) -> Changes:
-    compiled = [(key, _change(step, key, title)) for key, title in _FACTS.items()]
-    both = profiled(step.parent) and profiled(step.child)
-    counters = [name for name in step.child if both and name.startswith(COUNTER_PREFIX)]
-    counted = [_change(step, n, n.removeprefix(COUNTER_PREFIX).replace("_", " ")) for n in counters]
+    compiled = {name: _change(step, name) for name in _COMPILED_COLUMNS}
+    counted = []
+    if is_profiled(step.parent) and is_profiled(step.child):
+        counted = [_change(step, name) for name in step.child if name.startswith(COUNTER_PREFIX)]
     before, after = run.sass(step.parent), run.sass(step.child)
-    blamed = {place for reason in step.reasons for place in reason.lines}
-    slow = step.parent if any(reason.improved for reason in step.reasons) else step.child
-    marked = [(row, blamed if row is slow else set()) for row in (step.parent, step.child)]
     return Changes(
-        [c for key, c in compiled if c[1] != c[2] or (key in _ALWAYS and c[1])],
-        [c for c in counted if c[1] != c[2]],
-        _mix(before, after) if before and after else [],
-        _diff(before, after) if before and after else None,
         [
-            (row["variant"], annotated(lines, marks), marks)
-            for row, marks in marked
-            if (lines := source_lines(run, row))
+            change
+            for name, change in compiled.items()
+            if change.before != change.after or (name in _ALWAYS_SHOWN and change.before)
         ],
+        [change for change in counted if change.before != change.after],
+        _opcode_changes(before, after) if before and after else [],
+        sass_diff(before, after) if before and after else [],
+        [row for row, listing in ((step.parent, before), (step.child, after)) if not listing],
+        _sources(run, step),
     )
 
 
-def _change(step: Step, key: str, title: str) -> Contrast:
-    write = percent if key.endswith(("occupancy", "efficiency")) else amount
-    before, after = (
-        "" if row[key] is None else write(row[key]) for row in (step.parent, step.child)
+def _change(step: Step, name: str) -> ChangedFigure:
+    return ChangedFigure(
+        column(name).heading, _figure(step.parent, name), _figure(step.child, name)
     )
-    return title, before, after
 
 
-def _mix(before: str, after: str) -> list[Contrast]:
+def _figure(row: Row, name: str) -> str:
+    # The profiler does not see which bytes an asynchronous copy uses, and reports none.
+    if row[name] is None or (name.endswith("_efficiency") and row[name] < 1 / 32):
+        return ""
+    return percent(row[name]) if column(name).is_share else amount(row[name])
+
+
+def _opcode_changes(before: str, after: str) -> list[ChangedFigure]:
     old, new = sass.opcodes(before), sass.opcodes(after)
     moved = ((old - new) + (new - old)).most_common(_MOST_OPCODES)
-    return [(opcode, f"{old[opcode]:,}", f"{new[opcode]:,}") for opcode, _ in moved]
+    return [ChangedFigure(opcode, f"{old[opcode]:,}", f"{new[opcode]:,}") for opcode, _ in moved]
 
 
-def _diff(before: str, after: str) -> list[str]:
-    old, new = sass.instructions(before), sass.instructions(after)
-    was, now = ([_NUMBERING.sub(r"\1", line) for line in code] for code in (old, new))
-    if was == now:
-        return []
-    # Matching lines that are common takes long, so in long code difflib matches the rare ones.
-    matcher = SequenceMatcher(
-        None, was[:_MOST_INSTRUCTIONS], now[:_MOST_INSTRUCTIONS], autojunk=len(new) > 400
-    )
-    lines = []
-    for hunk in matcher.get_grouped_opcodes():
-        lines.append(f"@@ instruction {hunk[0][1] + 1} before, {hunk[0][3] + 1} after @@")
-        for kind, first, last, start, end in hunk:
-            if kind != "equal":
-                lines += [f"-{line}" for line in old[first:last]]
-            lines += [(" " if kind == "equal" else "+") + line for line in new[start:end]]
-    if len(lines) > _MOST_DIFF_LINES or max(len(old), len(new)) > _MOST_INSTRUCTIONS:
-        lines[_MOST_DIFF_LINES:] = ["@@ cut short: compiled/ has both listings whole @@"]
-    return lines
+def _sources(run: Run, step: Step) -> dict[str, list[ShownLine]]:
+    marked = {place for reason in step.reasons for place in reason.blame.marked}
+    slower = step.parent if any(reason.improved for reason in step.reasons) else step.child
+    return {
+        row["variant"]: shown_lines(lines, SourceFiles(run, lines), marked if row is slower else ())
+        for row in (step.parent, step.child)
+        if (lines := source_lines(run, row))
+    }

@@ -13,6 +13,25 @@ _LINE = re.compile(
 )
 
 
+def opcodes_and_loops(listing: str) -> tuple[list[str], dict[int, int]]:
+    """Each instruction's opcode, and each loop's first position among those with its last."""
+    opcodes: list[str] = []
+    labels: dict[str, int] = {}
+    loops = {}
+    for label, opcode, target in _LINE.findall(listing):
+        if label.startswith("."):
+            labels[label] = len(opcodes)
+        elif label:
+            # Each kernel numbers its labels afresh.
+            labels.clear()
+        else:
+            # Every kernel ends in a branch to itself, which is never reached.
+            if opcode == "BRA" and labels.get(target, len(opcodes)) < len(opcodes):
+                loops[labels[target]] = len(opcodes)
+            opcodes.append(opcode)
+    return opcodes, loops
+
+
 @dataclass(frozen=True)
 class Mix:
     # How many instructions there are of each opcode, inside each number of loops.
@@ -20,25 +39,12 @@ class Mix:
 
     @classmethod
     def of(cls, listing: str) -> "Mix":
-        opcodes: list[str] = []
-        labels: dict[str, int] = {}
-        # From a loop's first instruction to its last.
-        loops: dict[int, int] = {}
-        for label, opcode, target in _LINE.findall(listing):
-            if label.startswith("."):
-                labels[label] = len(opcodes)
-            elif label:
-                # Each kernel numbers its labels afresh.
-                labels.clear()
-            elif opcode != "NOP":
-                # Every kernel ends in a branch to itself, which is never reached.
-                if opcode == "BRA" and labels.get(target, len(opcodes)) < len(opcodes):
-                    loops[labels[target]] = len(opcodes)
-                opcodes.append(opcode)
+        opcodes, loops = opcodes_and_loops(listing)
         depths = np.zeros(len(opcodes), int)
         for first, last in loops.items():
             depths[first : last + 1] += 1
-        return cls(Counter(zip(opcodes, depths.tolist(), strict=True)))
+        placed = zip(opcodes, depths.tolist(), strict=True)
+        return cls(Counter((opcode, depth) for opcode, depth in placed if opcode != "NOP"))
 
     def runs(self, opcodes: Collection[str], instructions: float | None) -> float | None:
         """How often a warp runs these opcodes, if it runs so many `instructions` in all.
@@ -59,5 +65,6 @@ class Mix:
     def _by_depth(self, opcodes: Collection[str]) -> np.ndarray:
         totals = np.zeros(1 + max((depth for _, depth in self.counts), default=0))
         for (opcode, depth), count in self.counts.items():
-            totals[depth] += count * (opcode in opcodes)
+            if opcode in opcodes:
+                totals[depth] += count
         return totals

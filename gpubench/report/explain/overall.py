@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gpubench.ranking.standings import Ranking, Standing, varied_conditions
+from gpubench.report.problem_names import problem_names
 from gpubench.report.ratios import Ratio, with_condition
 from gpubench.report.words import count, listing, places
 
@@ -48,7 +49,7 @@ def _answer(ranking: Ranking) -> str:
     if baseline.failed:
         unranked.insert(0, baseline)
     if unranked:
-        reasons = [f"{rival.variant} {_why_unranked(rival)}" for rival in unranked]
+        reasons = [f"{rival.variant} {_why_unranked(ranking, rival)}" for rival in unranked]
         if len(reasons) > _MOST_UNRANKED:
             reasons[_MOST_UNRANKED - 1 :] = [f"{len(reasons) - _MOST_UNRANKED + 1:,} others"]
         sentences.append(f"Not ranked: {'; '.join(reasons)}.")
@@ -94,21 +95,30 @@ def _verdict(ranking: Ranking, first: Standing, second: Standing) -> str:
 def _figures(ranking: Ranking, standing: Standing, link: str = "") -> str:
     """The geometric mean with its interval, and then the worst problem."""
     assert standing.mean
-    mean, worst = Ratio.of(standing.mean), standing.worst_problem
+    mean = Ratio.of(standing.mean)
+    at_worst = Ratio.of(standing.speedups[standing.worst_problem])
+    (worst,) = named_problems(ranking, [standing.worst_problem])
     text = f"{mean.times} {link}{ranking.conditions.baseline} ({mean.interval})"
     if len(standing.speedups) > 1:
         text += f" in the geometric mean of {count(len(standing.speedups), 'problem')}"
-        return f"{text}, and {Ratio.of(standing.speedups[worst]).times} at its worst, {worst}"
+        return f"{text}, and {at_worst.times} at its worst, {worst}"
     return text if standing.is_ranked else f"{text} at {worst}"
 
 
 def _partial(ranking: Ranking, rival: Standing) -> str:
     """For a run in which no rival has a time everywhere. The gap comes before the figure."""
     figures = _figures(ranking, rival, "the speed of ")
-    return f"{_name(rival)} {_why_unranked(rival)}, so it is not ranked: it has {figures}."
+    return f"{_name(rival)} {_why_unranked(ranking, rival)}, so it is not ranked: it has {figures}."
 
 
-def _why_unranked(standing: Standing) -> str:
+def _why_unranked(ranking: Ranking, standing: Standing) -> str:
     if standing.failed:
-        return f"failed at {places(standing.failed)}"
-    return f"has no time to compare at {places(standing.missing)}"
+        return f"failed at {places(named_problems(ranking, standing.failed))}"
+    return f"has no time to compare at {places(named_problems(ranking, standing.missing))}"
+
+
+def named_problems(ranking: Ranking, problems: Sequence[str]) -> list[str]:
+    """The names of some of the ranking's problems."""
+    by_problem = ranking.best[ranking.conditions.baseline].values()
+    names = problem_names(best.row for by_seed in by_problem for best in by_seed.values())
+    return [names.get(problem, problem) for problem in problems]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpubench.model import Row, label
-from gpubench.ranking.speedup import is_sustained, timed_alike
+from gpubench.ranking.speedup import is_narrow, is_sustained, narrow_condition, timed_alike
 from gpubench.report.results import Results, burst_us, differing_params
 from gpubench.report.words import count, duration, listing, number, percent
 
@@ -11,13 +11,13 @@ _MOST_VARIANTS = 3
 
 
 def search_lines(results: Results) -> list[str]:
-    """For the headline problem."""
+    """A line for each of the fastest variants that were searched, at the headline problem."""
     problem = results.headline
     spaces = results.manifest.get("search", {}).get(problem, {})
     best = {row["variant"]: row for row in results.best.get(problem, [])}
     searched = [name for name, space in spaces.items() if space["configurations"] > 1]
     searched.sort(key=lambda name: best[name]["time_us"] if name in best else float("inf"))
-    where = f" at {problem}" if len(results.problems) > 1 else ""
+    where = f" at {results.problem_names[problem]}" if len(results.problems) > 1 else ""
     lines = []
     for name in searched[:_MOST_VARIANTS]:
         rows = [row for row in results.problems[problem] if row["variant"] == name]
@@ -28,9 +28,11 @@ def search_lines(results: Results) -> list[str]:
         ]
         if winner := best.get(name):
             others = [row for row in rows if row["time_us"] and row is not winner]
-            load = " under sustained load" * is_sustained(winner)
+            load = " under sustained load" if is_sustained(winner) else ""
+            time = duration(winner["time_us"])
+            condition = f", but is {narrow_condition(winner)}" if is_narrow(winner) else ""
             sentences += [
-                f"The best takes {duration(winner['time_us'])}{load}, with {winner['knobs']}.",
+                f"The best takes {time}{load}, with {winner['knobs']}{condition}.",
                 *_ties(results, winner, others),
                 *_knobs(results, _in_bursts(winner), [_in_bursts(row) for row in others]),
             ]
@@ -39,7 +41,7 @@ def search_lines(results: Results) -> list[str]:
 
 
 def _in_bursts(row: Row) -> Row:
-    """Most rows of a search have no other time. This one is saved without an interval."""
+    """The row with its time in bursts, since most rows of a search have no other."""
     if not is_sustained(row):
         return row
     times = dict.fromkeys(("time_us", "time_low_us", "time_high_us"), burst_us(row))
@@ -77,5 +79,6 @@ def _knobs(results: Results, winner: Row, others: list[Row]) -> Iterator[str]:
         dearest = sorted(costs, key=costs.__getitem__, reverse=True)
         figures = listing((f"{number(costs[knob])}× for {knob}" for knob in dearest), most=8)
         yield f"With another value of a knob, the best tried is slower: {figures}."
-    if free := [knob for knob in rivals if knob not in costs]:
+    compared = (knob for knob, row in rivals.items() if timed_alike(row, winner))
+    if free := [knob for knob in compared if knob not in costs]:
         yield f"Other values of {listing(free, most=8)} were not clearly slower."

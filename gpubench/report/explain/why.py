@@ -1,84 +1,50 @@
 """Each variant beside its parent: what the change did to the time, and what explains it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpubench.model import Row, Status, label
-from gpubench.ranking.speedup import is_sustained
-from gpubench.report.explain.causes import WAITS, causes
-from gpubench.report.explain.gap import COMPILED, Gap, Share, profiled
-from gpubench.report.explain.lines import Place, blamed, worded
+from gpubench.report.explain.reasons import Reason, reasons
 from gpubench.report.ratios import Ratio
 from gpubench.report.results import Results, differing_params, grouped
-from gpubench.report.words import percent, places
-from gpubench.store.lines import Line
-from gpubench.store.run import source_lines
+from gpubench.report.words import places
+from gpubench.store.snapshot import old_variants
 
-# How a cause reads when the change lessened it, and when the change worsened it.
-_WORDINGS = {
-    "no tensor cores": ("tensor cores", "no tensor cores"),
-    "warp-level products": ("warpgroup products", "warp-level products"),
-    "launch-bound": ("less launch-bound", "more launch-bound"),
-    "uncoalesced loads": ("fewer uncoalesced loads", "more uncoalesced loads"),
-    "uncoalesced stores": ("fewer uncoalesced stores", "more uncoalesced stores"),
-    "bank conflicts": ("fewer bank conflicts", "more bank conflicts"),
-    "register spills": ("fewer register spills", "more register spills"),
-    "local memory": ("less local memory", "more local memory"),
-    "low occupancy": ("higher occupancy", "lower occupancy"),
-    "few loads in flight": ("more loads in flight", "fewer loads in flight"),
-    "atomic contention": ("less atomic contention", "more atomic contention"),
-    "divergence": ("less divergence", "more divergence"),
-    "narrow loads": ("wider loads", "narrower loads"),
-    "more memory traffic": ("less memory traffic", "more memory traffic"),
-    "more instructions": ("fewer instructions", "more instructions"),
-    "more L2 traffic": ("less L2 traffic", "more L2 traffic"),
-    "more on-chip accesses": ("fewer on-chip accesses", "more on-chip accesses"),
-    "copies or waits": ("less copying or waiting", "more copying or waiting"),
-    "idle SMs": ("fewer idle SMs", "more idle SMs"),
-    **{cause: (f"shorter {cause}", f"longer {cause}") for cause in WAITS.values()},
-}
-_LAUNCH = ("blocks", "block_threads", "shared_bytes")
+# Another problem is explained in place of the answer's only if the time changes by this much there.
+_WORTH_EXPLAINING = 1.05
+_MOST_PROBLEMS_TRIED = 3
 
 
-@dataclass(frozen=True)
-class Reason:
-    # Empty where there is no cause to name.
-    cause: str
-    figures: str
-    source: str = ""
-    improved: bool = False
-    # How much of the gap it accounts for, in words.
-    share: str = ""
-    # Where it arises, in the slower row's source.
-    lines: tuple[Place, ...] = ()
+class _ParentAndChild(NamedTuple):
+    """A variant's row and its parent's, at one problem."""
 
-    @property
-    def where(self) -> str:
-        return f" at {worded(self.lines)}" if self.lines else ""
+    parent: Row
+    child: Row
+    ratio: Ratio | None
 
-    @property
-    def change(self) -> str:
-        """The cause, as the step from parent to child changed it."""
-        better, worse = _WORDINGS.get(self.cause, (self.cause, self.cause))
-        return better if self.improved else worse
 
-    def __str__(self) -> str:
-        return ": ".join(filter(None, [self.change + self.where, self.figures]))
+def _effect(ratio: Ratio | None) -> float:
+    return ratio.as_worded.value if ratio and ratio.differs else 1
 
 
 @dataclass(frozen=True)
 class Step:
-    """Each of the two at its own best knobs."""
+    """A variant and its parent, each at its best knobs, at the problem that is explained."""
 
     parent: Row
     child: Row
     ratio: Ratio | None
     # The largest first. Empty only if there is no time and nothing to say.
     reasons: list[Reason]
+    # The name of that problem.
+    problem: str
+    # The ratio at the answer's problem, and its name, if the two ran there and it is another one.
+    at_headline: tuple[Ratio, str] | None
     # The ratio with the parent at the child's knobs, in words, if those are not its best.
-    same_knobs: str = ""
+    same_knobs: str
     # The ratios at the other problems, in words: those with another verdict, and the rest.
-    dissent: str = ""
-    assent: str = ""
+    disagreeing: str
+    agreeing: str
 
     @property
     def name(self) -> str:
@@ -87,26 +53,28 @@ class Step:
     @property
     def effect(self) -> float:
         """How many times the time changed, in either direction: 1 without a clear change."""
-        return self.ratio.as_worded.value if self.ratio and self.ratio.differs else 1
+        return _effect(self.ratio)
 
 
 def steps(results: Results) -> list[Step]:
-    """One for each variant that ran beside its parent, at the headline problem if it can be."""
-    found, sizes = [], results.problem_params
+    """One for each variant that ran beside its parent."""
+    found = []
     by_variant = grouped(results.rows, lambda row: row["variant"])
-    for variant in results.variants:
+    # With `against=`, a variant as the revision has it is only ever a parent.
+    old = old_variants(results.manifest)
+    for variant in (name for name in results.variants if name not in old):
         pairs = [
-            (parent, row)
-            for row in reversed(by_variant.get(variant, []))
+            _ParentAndChild(parent, row, results.versus(row, parent))
+            for row in by_variant.get(variant, [])
             if (parent := _parent(results, row)) and parent["variant"] != variant
         ]
         if pairs:
-            found.append(_step(results, pairs, sizes))
+            found.append(_step(results, pairs))
     return found
 
 
 def _parent(results: Results, row: Row) -> Row | None:
-    """A best row's is its parent's best. With nothing timed, it is the one at the same knobs."""
+    """The parent's best row, for a best row. With nothing timed, its row at the same knobs."""
     if results.timed:
         best = row["best"] and row["status"] == Status.OK
         return results.best_of(row["problem"], row["parent"] or results.baseline) if best else None
@@ -118,82 +86,95 @@ def _parent(results: Results, row: Row) -> Row | None:
     return parent if parent and {parent["status"], row["status"]} <= sound else None
 
 
-def _step(results: Results, pairs: list[tuple[Row, Row]], sizes: list[str]) -> Step:
-    parent, child = max(
-        pairs, key=lambda pair: (pair[1]["problem"] == results.headline, pair[1]["time_us"] or 0)
-    )
-    ratio = results.versus(child, parent)
-    # Each other problem, named by what sets it apart.
-    others = {
-        label({k: v for k, v in differing_params(row, child).items() if k in sizes})
-        or row["problem"]: each
-        for other, row in reversed(pairs)
-        if row is not child and (each := results.versus(row, other))
-    }
-    verdicts = grouped(others, lambda problem: others[problem].verdict)
-    # "Unclear" contradicts nothing, and only a clear gap is news beside it.
-    news = {"faster", "slower", "same"} if ratio and ratio.differs else {"faster", "slower"}
-    said = {name: _at_problems({p: others[p] for p in where}) for name, where in verdicts.items()}
-    dissent = [said.pop(name) for name in sorted((news & said.keys()) - {ratio and ratio.verdict})]
-    reasons = _reasons(results, parent, child, ratio)
-    same_knobs = _same_knobs(results, parent, child)
+def _step(results: Results, pairs: list[_ParentAndChild]) -> Step:
+    def preference(pair: _ParentAndChild) -> tuple[bool, float]:
+        return pair.child["problem"] == results.headline, pair.child["time_us"] or 0
+
+    preferred = max(reversed(pairs), key=preference)
+    chosen, found = _explained(results, preferred, pairs)
+    at_headline = None
+    if (
+        chosen is not preferred
+        and preferred.ratio
+        and preferred.child["problem"] == results.headline
+    ):
+        at_headline = preferred.ratio, results.problem_names[results.headline]
     return Step(
-        parent, child, ratio, reasons, same_knobs, "; ".join(dissent), "; ".join(said.values())
+        *chosen,
+        found,
+        results.problem_names[chosen.child["problem"]],
+        at_headline,
+        _same_knobs(results, chosen.parent, chosen.child),
+        *_other_problems(results, chosen, pairs),
     )
+
+
+def _explained(
+    results: Results, preferred: _ParentAndChild, pairs: list[_ParentAndChild]
+) -> tuple[_ParentAndChild, list[Reason]]:
+    """The preferred pair with its reasons, unless another one has more to teach.
+
+    That is one that differs where the preferred does not, or that has evidence where it has none.
+    """
+    found = reasons(results, *preferred)
+    differs = _effect(preferred.ratio) > 1
+    if differs and found[0].cause:
+        return preferred, found
+    others = [p for p in pairs if p is not preferred and _effect(p.ratio) >= _WORTH_EXPLAINING]
+    if differs:
+        others = [pair for pair in others if _verdict(pair) == _verdict(preferred)]
+    others.sort(key=lambda pair: -_effect(pair.ratio))
+    for pair in others[:_MOST_PROBLEMS_TRIED]:
+        if (other_reasons := reasons(results, *pair))[0].cause:
+            return pair, other_reasons
+    if others and not differs:
+        return others[0], reasons(results, *others[0])
+    return preferred, found
+
+
+def _verdict(pair: _ParentAndChild) -> str:
+    return pair.ratio.verdict if pair.ratio else ""
+
+
+def _other_problems(
+    results: Results, chosen: _ParentAndChild, pairs: list[_ParentAndChild]
+) -> tuple[str, str]:
+    """Their ratios in words: those whose verdict contradicts the chosen pair's, and the rest."""
+    by_verdict: dict[str, dict[str, Ratio]] = {}
+    for pair in pairs:
+        if pair is not chosen and pair.ratio:
+            name = _distinguishing_name(results, pair.child, chosen.child)
+            by_verdict.setdefault(pair.ratio.verdict, {})[name] = pair.ratio
+    # "Unclear" contradicts nothing, and "same" contradicts only a clear gap.
+    contradicting = (
+        {"faster", "slower", "same"} if _effect(chosen.ratio) > 1 else {"faster", "slower"}
+    )
+    contradicting.discard(_verdict(chosen))
+    words = {verdict: _at_problems(ratios) for verdict, ratios in by_verdict.items()}
+    disagreeing = [words.pop(verdict) for verdict in sorted(contradicting & words.keys())]
+    return "; ".join(disagreeing), "; ".join(words.values())
+
+
+def _distinguishing_name(results: Results, row: Row, other: Row) -> str:
+    """The name of the row's problem, or else the parameters in which it is not the other's."""
+    differing = differing_params(row, other)
+    own = label({name: differing[name] for name in differing if name in results.problem_params})
+    return own if own and not row["problem_name"] else results.problem_names[row["problem"]]
 
 
 def _same_knobs(results: Results, parent: Row, child: Row) -> str:
-    twin = results.at_same_knobs(
-        child, parent, child["parent_knobs" if child["parent"] else "baseline_knobs"]
-    )
+    knobs = child["parent_knobs" if child["parent"] else "baseline_knobs"]
+    twin = results.at_same_knobs(child, parent, knobs)
     ratio = twin and results.versus(child, twin)
     return f"{ratio.claim}, with {parent['variant']} at {twin['knobs']}" if twin and ratio else ""
 
 
 def _at_problems(ratios: dict[str, Ratio]) -> str:
-    """These have one verdict."""
-    ends = sorted(ratios.values(), key=lambda ratio: ratio.as_worded.value)
-    least, most = ends[0].as_worded.times, ends[-1]
-    span = f"{least} to " * (most.differs and least != most.as_worded.times)
-    return f"{span}{most.claim} at {places(list(ratios))}"
-
-
-def _reasons(results: Results, parent: Row, child: Row, ratio: Ratio | None) -> list[Reason]:
-    identical = bool(child["sass_hash"]) and child["sass_hash"] == parent["sass_hash"]
-    if results.timed and not ratio:
-        loads = child["timer"] == parent["timer"] and is_sustained(child) != is_sustained(parent)
-        how = "under different loads" if loads else "by different clocks"
-        return [Reason("", f"timed {how}, so not compared")]
-    if not (ratio and ratio.differs):
-        if identical:
-            same_launch = all(child[column] == parent[column] for column in _LAUNCH)
-            rest = "the arguments may differ" if same_launch else "the launch differs"
-            return [Reason("identical machine code", rest, COMPILED)]
-        if ratio:
-            return [Reason("", f"no {'clear ' * (ratio.verdict != 'same')}difference to explain")]
-        return []
-    improved = ratio.verdict == "faster"
-    slow, fast = (parent, child) if improved else (child, parent)
-    # A paired ratio can differ where the two rows' own times do not.
-    if slow["time_us"] > fast["time_us"] and (found := causes(Gap(results.run, slow, fast))):
-        lines = source_lines(results.run, slow)
-        return [_reason(each, improved, lines) for each in found]
-    if profiled(slow) and profiled(fast):
-        gap = "in the counters or the compiler's report"
-    elif identical:
-        gap = "in the kernels, which are identical: see how each is called"
-    elif results.manifest["settings"]["profile"]:
-        gap = "without counters, which the profiler did not give for both"
-    else:
-        gap = "without counters" + ", which profile=best adds" * bool(results.manifest["sources"])
-    return [Reason("", f"no evidence of a cause {gap}")]
-
-
-def _reason(share: Share, improved: bool, lines: list[Line]) -> Reason:
-    """The figures read from parent to child, whichever is the slower."""
-    found = share.evidence
-    before, after = (found.slow, found.fast) if improved else (found.fast, found.slow)
-    part = "all" if share.value > 0.95 else percent(round(share.value, 1))
-    words = f"{'up to' if share.is_limit else 'about'} {part} of the gap"
-    figures = found.figure.format(f"{before} → {after}")
-    return Reason(found.cause, figures, found.source, improved, words, blamed(lines, found))
+    """The range of these ratios, which share one verdict, and their problems."""
+    in_order = sorted(ratios.values(), key=lambda ratio: ratio.as_worded.value)
+    least, most = in_order[0], in_order[-1]
+    condition = next((ratio.condition for ratio in in_order if ratio.condition), "")
+    claim = most.bare_claim
+    if most.differs and least.as_worded.times != most.as_worded.times:
+        claim = f"{least.as_worded.times} to {claim}"
+    return f"{claim} at {places(list(ratios))}{condition}"

@@ -8,6 +8,7 @@ from rich import progress
 from rich.console import Console
 
 from gpubench.model import Row
+from gpubench.ranking.speedup import narrow_condition
 from gpubench.report.notices import failures
 from gpubench.report.words import WIDTH, count, dotted, duration, printable, say, shorten
 
@@ -53,6 +54,6 @@ class Progress:
         if timed := [row for row in (*rows, self._best.get(problem, {})) if row.get("time_us")]:
             best = self._best[problem] = min(timed, key=lambda row: row["time_us"])
             who = shorten(printable(f"{best['variant']} {best['knobs']}"), 48)
-            text = dotted(text, f"best {duration(best['time_us'])}: {who}")
+            text = dotted(text, f"best {duration(best['time_us'])}: {who}", narrow_condition(best))
         advance, self._done[problem] = work_done - self._done.get(problem, 0), work_done
         self._bar.update(self._task, advance=advance, description=text)

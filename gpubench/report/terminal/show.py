@@ -8,8 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from gpubench.model import Row, label
+from gpubench.report.explain.answer import above_copy_note
 from gpubench.report.explain.why import Step, steps
-from gpubench.report.notices import Notice, alarm
+from gpubench.report.notices import Notice, alarm, failures_by_cause
 from gpubench.report.results import Results, grouped, kernel_names
 from gpubench.report.several import SideBySide
 from gpubench.report.summary import (
@@ -29,10 +30,11 @@ PAGE = "report.html"
 _MOST_ITEMS = 12
 _MOST_AFTER_OWN_ANSWER = 4
 _MOST_MESSAGE_LINES = 8
+_MOST_FAILURES_WITHOUT_TALLY = 4
 
 
 class Screen:
-    """Takes only plain text, so nothing that a user wrote is read as markup."""
+    """Prints plain text to the terminal, so nothing that a user wrote is read as markup."""
 
     def __init__(self) -> None:
         # In a notebook, each line would become an output of its own.
@@ -65,6 +67,7 @@ class Screen:
 
 
 def show(run: Run) -> None:
+    """Prints a run or a sweep."""
     screen = Screen()
     notices = _sweep(screen, run) if run.manifest["kind"] == "sweep" else _job(screen, run)
     _end(screen, notices, run.folder)
@@ -125,13 +128,15 @@ def _job(screen: Screen, run: Run) -> list[Notice]:
         screen.line()
         _table(screen, excerpt.groups, *table.layout(results, excerpt, screen.width))
         screen.paragraph(excerpt.left_out, "dim")
+        screen.paragraph(above_copy_note(excerpt.rows), "dim")
     for row in [r for r in results.best.get(results.headline, []) if kernel_names(r)][:_MOST_ITEMS]:
         names = listing((shorten(name, 70) for name in kernel_names(row)), 3)
         screen.paragraph(f"{row['variant']} launched {names}", "dim", hanging="  ")
     sustained, columns = table.under_load(results)
     if sustained:
+        heading = results.problem_names[results.headline] if len(results.problems) > 1 else ""
         screen.line()
-        _table(screen, [sustained], columns, [results.headline * (len(results.problems) > 1)])
+        _table(screen, [sustained], columns, [heading])
     screen.line()
     screen.paragraph(summary.verdict, "bold")
     for line in summary.details:
@@ -139,6 +144,8 @@ def _job(screen: Screen, run: Run) -> list[Notice]:
     every_step = steps(results)
     # An experiment's own answer has done the explaining, so only the largest causes follow it.
     _why(screen, results, _largest(every_step) if summary.analysis.answer else every_step)
+    if sum(notice.failed for notice in summary.notices) > _MOST_FAILURES_WITHOUT_TALLY:
+        _failure_causes(screen, results.rows)
     return summary.notices
 
 
@@ -172,8 +179,7 @@ def _table(
         # An empty row marks where each group begins.
         grid.add_row()
         for row in group:
-            cells = [column.cell(row) for column in columns]
-            grid.add_row(*(screen.text(cell, _colour(cell)) for cell in cells))
+            grid.add_row(*(screen.text(column.cell(row), column.colour(row)) for column in columns))
     starts = enumerate(headings)
     for pieces in screen.console.render_lines(grid, pad=False):
         line = Text.assemble(*((piece.text, piece.style or "") for piece in pieces))
@@ -187,43 +193,41 @@ def _table(
         screen.paragraph(heading, "bold")
 
 
-def _colour(cell: str) -> str:
-    return "green" if "× faster (" in cell else "yellow" if "× slower (" in cell else ""
-
-
 def _largest(every_step: list[Step]) -> list[Step]:
+    """The few steps with a cause that change the time most, in their own order."""
     explained = [step for step in every_step if step.effect > 1 and step.reasons[0].cause]
     largest = sorted(explained, key=lambda step: -step.effect)[:_MOST_AFTER_OWN_ANSWER]
     return [step for step in explained if step in largest]
 
 
 def _why(screen: Screen, results: Results, chosen: list[Step]) -> None:
-    """The strongest reason for each step, or else its author's words and the lack of evidence."""
-    told = [s for s in chosen if s.effect > 1 or s.dissent or any(r.cause for r in s.reasons)]
-    for problem, group in grouped(told[:_MOST_ITEMS], lambda step: step.child["problem"]).items():
+    """Prints each step's strongest reason. The steps that have none are listed after those."""
+    told = [s for s in chosen if s.effect > 1 or s.disagreeing or any(r.cause for r in s.reasons)]
+    for problem, group in grouped(told[:_MOST_ITEMS], lambda step: step.problem).items():
         if len(results.problems) > 1:
             screen.line()
             screen.paragraph(f"At {problem}:", "dim")
         _reasons(screen, group)
     screen.more(len(told), "variant")
     unexplained = [step for step in chosen if step.reasons and not step.reasons[0].cause]
-    unexplained = [step for step in unexplained if step.effect > 1 or not step.dissent]
+    unexplained = [step for step in unexplained if step.effect > 1 or not step.disagreeing]
     for words, group in grouped(unexplained, lambda step: step.reasons[0].figures).items():
         names = listing((step.name for step in group), 3)
         screen.paragraph(f"{names}: {words}", indent="  ", hanging="    ")
 
 
 def _reasons(screen: Screen, group: list[Step]) -> None:
-    """In columns, if they fit."""
-    lines = [(step.name, _effect_and_cause(step), step.reasons[0].source) for step in group]
+    """Prints each step's strongest reason, in columns if they fit."""
+    lines = [(step.name, _effect_and_cause(step), step.reasons[0].source or "") for step in group]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for step, (name, words, source) in zip(group, lines, strict=True):
-        if sum(widths) + 6 <= screen.width:
-            line = f"{name:{widths[0]}}  {words:{widths[1]}}  {source}"
-        else:
-            line = f"{name:{widths[0]}}  {words}" + f" ({source.partition(' ')[0]})" * bool(source)
+        line = f"{name:{widths[0]}}  {words:{widths[1]}}  {source}"
+        if sum(widths) + 6 > screen.width:
+            line = f"{name:{widths[0]}}  {words}"
+            if step.reasons[0].source:
+                line += f" ({step.reasons[0].source.short})"
         screen.paragraph(line, indent="  ", hanging="    ")
-        for start, rest in (("at the same knobs: ", step.same_knobs), ("but ", step.dissent)):
+        for start, rest in (("at the same knobs: ", step.same_knobs), ("but ", step.disagreeing)):
             screen.paragraph(rest and start + rest, indent=" " * 6, hanging="  ")
 
 
@@ -232,6 +236,15 @@ def _effect_and_cause(step: Step) -> str:
     if not (step.ratio and step.ratio.differs):
         return str(reason) if reason.cause or not step.ratio else step.ratio.claim
     return dotted(step.ratio.claim, reason if reason.cause else step.child["change"])
+
+
+def _failure_causes(screen: Screen, rows: list[Row]) -> None:
+    screen.line()
+    screen.paragraph("Failures by cause:", "red")
+    for status, code, own in failures_by_cause(rows):
+        variants = listing(row["variant"] for row in own)
+        line = f"{count(len(own), 'row')}: {dotted(status, code)} ({variants})"
+        screen.paragraph(line, indent="  ", hanging="  ")
 
 
 def _notices(screen: Screen, notices: list[Notice], noun: str) -> None:

@@ -8,20 +8,34 @@ from gpubench.model import Row
 from gpubench.ranking.speedup import is_sustained
 from gpubench.report.explain.load import energy_claim, energy_saving
 from gpubench.report.rates import RateUnit
+from gpubench.report.ratios import Ratio
 from gpubench.report.results import Results
 from gpubench.report.several import RUN, ratio_across_runs
-from gpubench.report.words import count, duration, number, percent, setting, shorten, spread
-from gpubench.store.columns import PARAM_PREFIX
+from gpubench.report.words import (
+    count,
+    duration,
+    number,
+    percent,
+    scientific,
+    setting,
+    shorten,
+    size,
+    spread,
+)
+from gpubench.store.columns import PARAM_PREFIX, column
 
 # A run this small is shown whole.
 _ALL_ROWS = 16
 _MOST_ROWS = 32
 # Where one variant is being tuned, its fastest knobs are the result.
 _TUNED_ROWS = 10
+_COLOURS = {"faster": "green", "slower": "yellow"}
 
 
 @dataclass(frozen=True)
 class ShownColumn:
+    """A column of a table in the terminal."""
+
     title: str
     cell: Callable[[Row], str]
     numeric: bool = True
@@ -29,15 +43,21 @@ class ShownColumn:
     folds: bool = False
     # Whether it gives way when the table is too wide.
     spare: bool = False
+    # Each cell's colour, or "".
+    colour: Callable[[Row], str] = lambda row: ""
 
 
 _VARIANT = ShownColumn("variant", lambda row: row["variant"], numeric=False, folds=True)
+_PROBLEM_NAME = ShownColumn("problem", lambda row: row["problem_name"], numeric=False)
 
 
 @dataclass(frozen=True)
 class Excerpt:
+    """The rows that the terminal shows."""
+
     # The rows of each problem shown.
     groups: list[list[Row]]
+    # A sentence on the other rows.
     left_out: str = ""
 
     @property
@@ -46,6 +66,7 @@ class Excerpt:
 
 
 def select(results: Results) -> Excerpt:
+    """All rows of a small run. Of a larger one, each variant's best at a few problems."""
     problems, total = results.problems, len(results.rows)
     if total <= _ALL_ROWS and (results.timed or len(problems) <= 1):
         return Excerpt(list(problems.values()))
@@ -76,7 +97,7 @@ def select(results: Results) -> Excerpt:
 
 
 def fixed(results: Results, excerpt: Excerpt) -> dict[str, str]:
-    """What needs no column: a size that the rows shown share, or a knob that never varies."""
+    """The parameters that need no column, as they have one value throughout."""
     found = {}
     for names, rows in (
         (results.problem_params, excerpt.rows),
@@ -100,15 +121,17 @@ def layout(results: Results, excerpt: Excerpt, width: int) -> tuple[list[ShownCo
         [_parameter(name, rows) for name in names if name not in settled]
         for names in (results.problem_params, results.knob_params)
     )
+    if len({row["problem_name"] for row in rows} - {""}) > 1:
+        sizes.insert(0, _PROBLEM_NAME)
     figures = _timed(results, excerpt) if results.timed else _untimed()
-    figures = [column for column in figures if any(map(column.cell, rows))]
-    knobs = [column for column in knobs if any(map(column.cell, rows))]
+    figures = [shown for shown in figures if any(map(shown.cell, rows))]
+    knobs = [shown for shown in knobs if any(map(shown.cell, rows))]
 
     def fits(columns: list[ShownColumn]) -> bool:
         return sum(2 + max(map(len, [c.title, *map(c.cell, rows)])) for c in columns) - 2 <= width
 
     if not fits([_VARIANT, *knobs, *figures]):
-        figures = [column for column in figures if not column.spare]
+        figures = [shown for shown in figures if not shown.spare]
     if fits(columns := [*sizes, _VARIANT, *knobs, *figures]):
         return columns, [""] * len(excerpt.groups)
     if knobs and not fits([_VARIANT, *knobs, *figures]):
@@ -127,9 +150,30 @@ def _parameter(name: str, rows: list[Row]) -> ShownColumn:
 
 
 def _figure(
-    title: str, key: str, write: Callable[[float], str], spare: bool = False
+    name: str, write: Callable[[float], str], title: str = "", spare: bool = False
 ) -> ShownColumn:
-    return ShownColumn(title, lambda row: "" if row[key] is None else write(row[key]), spare=spare)
+    """A numeric column of the results, under its declared short title unless one is given."""
+
+    def cell(row: Row) -> str:
+        return "" if row[name] is None else write(row[name])
+
+    return ShownColumn(title or column(name).short_title, cell, spare=spare)
+
+
+def _text(name: str, folds: bool = False) -> ShownColumn:
+    return ShownColumn(column(name).short_title, lambda row: row[name], numeric=False, folds=folds)
+
+
+def _against(name: str, ratio_of: Callable[[Row], Ratio | str]) -> ShownColumn:
+    """`ratio_of` gives a row's speed-up, or else the words that stand in its place."""
+
+    def colour(row: Row) -> str:
+        ratio = ratio_of(row)
+        return _COLOURS.get(ratio.verdict, "") if isinstance(ratio, Ratio) else ""
+
+    return ShownColumn(
+        f"against {name}", lambda row: str(ratio_of(row)), numeric=False, folds=True, colour=colour
+    )
 
 
 def _time(row: Row) -> str:
@@ -137,13 +181,15 @@ def _time(row: Row) -> str:
 
 
 def _timed(results: Results, excerpt: Excerpt) -> list[ShownColumn]:
-    def against(row: Row) -> str:
+    def against(row: Row) -> Ratio | str:
         baseline = results.best_of(row["problem"], results.baseline)
-        if not (baseline and row["time_us"]):
+        if not (baseline and row["time_us"]) or row is baseline:
             return ""
         if row["timer"] != baseline["timer"]:
             return f"another clock ({row['timer']})"
-        return str(results.versus(row, baseline) or "")
+        if row.get("clock_group") != baseline.get("clock_group"):
+            return "not timed alike"
+        return results.versus(row, baseline) or ""
 
     rows, unit = excerpt.rows, RateUnit.of(excerpt.rows)
     mixed = any(map(is_sustained, results.timed)) and any(row["load"] == "burst" for row in rows)
@@ -152,14 +198,16 @@ def _timed(results: Results, excerpt: Excerpt) -> list[ShownColumn]:
     computes = any(row["bound"] == "arithmetic" for row in rows) or not has_bytes
     return [
         ShownColumn("time", _time),
-        ShownColumn("load", lambda row: row["load"] * mixed, numeric=False),
-        _figure("GB/s", "gb_per_s", number, spare=computes),
-        _figure("of copy", "copy_share", percent, spare=computes),
-        _figure(unit.name, "gops_per_s", unit.figure, spare=not computes),
-        _figure("of peak", "peak_share", percent, spare=not computes),
-        ShownColumn("bound by", lambda row: row["bound"], numeric=False),
-        ShownColumn(f"against {shorten(results.baseline_title, 27)}", against, numeric=False),
-        ShownColumn("own tolerance", lambda row: row["tolerance"], numeric=False, folds=True),
+        *([_text("load")] if mixed else []),
+        _figure("gb_per_s", number, column("gb_per_s").unit, spare=computes),
+        _figure("copy_share", percent, spare=computes),
+        _figure("gops_per_s", unit.figure, unit.name, spare=not computes),
+        _figure("peak_share", percent, spare=not computes),
+        _text("bound"),
+        _figure("peak_bytes", size),
+        *([_figure("error", scientific)] if any(row["error"] for row in rows) else []),
+        _against(shorten(results.baseline_title, 27), against),
+        _text("tolerance", folds=True),
     ]
 
 
@@ -173,50 +221,45 @@ def under_load(results: Results) -> tuple[list[Row], list[ShownColumn]]:
     rows = list(filter(is_sustained, results.best.get(results.headline, [])))[:_MOST_ROWS]
     columns = [
         _VARIANT,
-        _figure("in bursts", "burst_us", duration),
-        _figure("sustained", "time_us", duration),
-        _figure("power", "power_w", lambda watts: f"{number(watts)} W"),
-        _figure("energy", "energy_mj", lambda energy: f"{number(energy)} mJ"),
+        _figure("burst_us", duration),
+        _figure("time_us", duration, "sustained"),
+        _figure("power_w", lambda watts: f"{number(watts)} W"),
+        _figure("energy_mj", lambda energy: f"{number(energy)} mJ"),
         ShownColumn(
             f"energy against {shorten(results.baseline_title, 27)}", against, numeric=False
         ),
     ]
-    return rows, [column for column in columns if any(map(column.cell, rows))]
+    return rows, [shown for shown in columns if any(map(shown.cell, rows))]
 
 
 def side_by_side(groups: list[list[Row]]) -> list[ShownColumn]:
-    """Each group holds one variant's rows from several runs."""
+    """The columns for several runs. Each group holds one variant's rows from those."""
     firsts = {group[0]["variant"]: group[0] for group in groups}
     names = {group[0][RUN] for group in groups}
 
-    def against(row: Row) -> str:
+    def against(row: Row) -> Ratio | str:
         first = firsts[row["variant"]]
         if row is first or not (row["time_us"] and first["time_us"]):
             return ""
-        return str(ratio_across_runs(row, first) or "not timed alike")
+        return ratio_across_runs(row, first) or "not timed alike"
 
     first_run = shorten(names.pop(), 30) if len(names) == 1 else "the variant's first run"
     columns = [
         _VARIANT,
         ShownColumn("run", lambda row: row[RUN], numeric=False, folds=True),
         ShownColumn("time", _time),
-        ShownColumn(f"against {first_run}", against, numeric=False),
+        _against(first_run, against),
     ]
-    return [column for column in columns if any(column.cell(row) for g in groups for row in g)]
+    return [shown for shown in columns if any(shown.cell(row) for g in groups for row in g)]
 
 
 def _untimed() -> list[ShownColumn]:
-    counts = {
-        "registers": "registers",
-        "spilled": "spill_bytes",
-        "shared": "shared_bytes",
-        "instructions": "instructions",
-        "loads": "global_loads",
-    }
     return [
-        ShownColumn("status", lambda row: row["status"], numeric=False),
-        *(
-            _figure(title, key, ("{:,} B" if key.endswith("bytes") else "{:,}").format)
-            for title, key in counts.items()
-        ),
+        _text("status"),
+        _figure("registers", "{:,}".format),
+        _figure("spill_bytes", "{:,} B".format),
+        _figure("shared_bytes", "{:,} B".format),
+        _figure("instructions", "{:,}".format),
+        _figure("global_loads", "{:,}".format),
+        _figure("error", lambda error: scientific(error) if error else "", spare=True),
     ]

@@ -1,18 +1,16 @@
-"""The causes that lie in how a kernel uses memory."""
+"""The rules for the causes that lie in how a kernel uses memory."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from math import inf
 
+from gpubench.report.explain.cause import Cause, Source
 from gpubench.report.explain.gap import (
-    CLEAR,
-    COMPILED,
-    COUNTED,
-    PROPORTIONAL,
-    Clues,
+    CLEAR_RATIO,
+    PROPORTIONAL_RATIO,
     Evidence,
     Gap,
-    briefly,
-    profiled,
+    as_text,
+    is_profiled,
 )
 from gpubench.report.words import brief, percent
 from gpubench.store.columns import COUNTER_PREFIX
@@ -31,10 +29,17 @@ OPCODES = {
     "shared store": ("STS", "STSM"),
     "local": ("LDL", "STL"),
 }
-_NEEDLESS = ("uncoalesced loads", "uncoalesced stores", "register spills", "local memory")
+# The causes that move bytes which the algorithm does not need.
+_NEEDLESS = (
+    Cause.UNCOALESCED_LOADS,
+    Cause.UNCOALESCED_STORES,
+    Cause.REGISTER_SPILLS,
+    Cause.LOCAL_MEMORY,
+)
 
 
-def clues(gap: Gap) -> Clues:
+def evidence(gap: Gap) -> Iterator[Evidence]:
+    """What all of these rules find."""
     for rule in (_uncoalesced, _bank_conflicts):
         yield from rule("load", gap)
         yield from rule("store", gap)
@@ -45,9 +50,9 @@ def clues(gap: Gap) -> Clues:
 
 
 def _requests(gap: Gap, opcodes: Collection[str]) -> float:
-    """Without machine code to count them in, enough to pass once over half of the data."""
+    """How often these opcodes run. Without the SASS: enough to pass over half of the data."""
     data_bytes = gap.slow["bytes"] or min(gap.counted("dram_bytes") or [0])
-    return gap.runs(opcodes) or data_bytes / 2 / 128
+    return gap.executions(opcodes) or data_bytes / 2 / 128
 
 
 def _sectors_us(gap: Gap, sectors: float, access: str) -> float:
@@ -57,79 +62,87 @@ def _sectors_us(gap: Gap, sectors: float, access: str) -> float:
     return max(sectors * _SECTOR_CYCLES[access] / gap.sm_cycles_per_us, gap.dram_us(from_dram))
 
 
-def _uncoalesced(access: str, gap: Gap) -> Clues:
+def _uncoalesced(access: str, gap: Gap) -> Iterator[Evidence]:
     sectors, used = gap.counted(f"sectors_per_{access}"), gap.counted(f"{access}_efficiency")
     if not (sectors and used and all(sectors) and all(used)):
         return
     # A wide access touches many sectors and wastes none. A broadcast wastes most of just one.
-    if used[1] < CLEAR * used[0] or sectors[0] <= 4:
+    if used[1] < CLEAR_RATIO * used[0] or sectors[0] <= 4:
         return
-    if sectors[0] >= CLEAR * sectors[1]:
-        figure, values = f"sectors for each {access} {{}}", briefly(sectors)
+    if sectors[0] >= CLEAR_RATIO * sectors[1]:
+        figure, values = f"sectors for each {access} {{}}", as_text(sectors)
     else:
         figure, values = "bytes used of each sector {}", (percent(used[0]), percent(used[1]))
     counted = gap.slow.get(f"{COUNTER_PREFIX}global_{access}_requests")
     requests = counted or _requests(gap, OPCODES[f"global {access}"])
     cost_us = _sectors_us(gap, requests * sectors[0] * (1 - used[0] / used[1]), access)
-    yield Evidence(f"uncoalesced {access}s", figure, *values, COUNTED, cost_us)
+    cause = Cause.UNCOALESCED_LOADS if access == "load" else Cause.UNCOALESCED_STORES
+    yield Evidence(cause, figure, *values, Source.PROFILER, cost_us)
 
 
-def _bank_conflicts(access: str, gap: Gap) -> Clues:
+def _bank_conflicts(access: str, gap: Gap) -> Iterator[Evidence]:
     name = f"{COUNTER_PREFIX}conflicts_per_shared_{access}"
     # A kernel without shared memory has no such figure, and no conflicts.
     conflicts = gap.slow.get(name) or 0, gap.fast.get(name) or 0
-    if profiled(gap.fast) and 1 + conflicts[0] >= CLEAR * (1 + conflicts[1]):
+    if is_profiled(gap.fast) and 1 + conflicts[0] >= CLEAR_RATIO * (1 + conflicts[1]):
         # Each conflict takes a cycle.
         opcodes = OPCODES[f"shared {access}"]
         counted = gap.slow.get(f"{COUNTER_PREFIX}shared_{access}_requests")
         cycles = (conflicts[0] - conflicts[1]) * (counted or _requests(gap, opcodes))
         figure, cost_us = f"{{}} for each shared {access}", cycles / gap.sm_cycles_per_us
         yield Evidence(
-            "bank conflicts", figure, *briefly(conflicts), COUNTED, cost_us, opcodes=opcodes
+            Cause.BANK_CONFLICTS,
+            figure,
+            *as_text(conflicts),
+            Source.PROFILER,
+            cost_us,
+            opcodes=opcodes,
         )
 
 
-def _local_memory(gap: Gap) -> Clues:
+def _local_memory(gap: Gap) -> Iterator[Evidence]:
     spilled = gap.both("spill_bytes") or (0, 0)
-    cause = "register spills" if spilled[0] > spilled[1] else "local memory"
+    cause = Cause.REGISTER_SPILLS if spilled[0] > spilled[1] else Cause.LOCAL_MEMORY
     if sectors := gap.counted("local_sectors"):
-        if sectors[0] > CLEAR * sectors[1]:
+        if sectors[0] > CLEAR_RATIO * sectors[1]:
             cost_us = _sectors_us(gap, sectors[0] - sectors[1], "local")
-            figure, values = "local memory sectors {}", briefly(sectors)
-            yield Evidence(cause, figure, *values, COUNTED, cost_us)
+            figure, values = "local memory sectors {}", as_text(sectors)
+            yield Evidence(cause, figure, *values, Source.PROFILER, cost_us)
         return
     # Two words more or less are nothing.
     for column, slack in (("spill_bytes", 8), ("local_accesses", 2), ("stack_bytes", 8)):
         amounts = gap.both(column) or (0, 0)
-        if amounts[0] + slack >= CLEAR * (amounts[1] + slack):
+        if amounts[0] + slack >= CLEAR_RATIO * (amounts[1] + slack):
             # At worst, every lane of an access has a sector of its own, which comes from DRAM.
-            accesses = gap.runs(OPCODES["local"])
+            accesses = gap.executions(OPCODES["local"])
             most_us = inf if accesses is None else gap.dram_us(accesses * 32 * _SECTOR_BYTES)
             figure = f"{column.replace('_', ' ')} {{}}"
-            yield Evidence(cause, figure, *briefly(amounts), COMPILED, most_us=most_us)
+            yield Evidence(cause, figure, *as_text(amounts), Source.COMPILER, most_us=most_us)
             return
 
 
-def _loads_in_flight(gap: Gap) -> Clues:
+def _loads_in_flight(gap: Gap) -> Iterator[Evidence]:
     loads, stall = gap.both("loads_in_flight"), gap.slow.get(f"{COUNTER_PREFIX}memory_stall")
     # A warp that hardly waits for memory gains nothing from asking earlier.
-    if not loads or gap.saturated or (stall is not None and stall < 2):
+    if not loads or gap.memory_is_saturated or (stall is not None and stall < 2):
         return
     if 0 < loads[0] <= loads[1] / 2:
-        values, most_us = briefly(loads), gap.if_proportional_us(loads[1] / loads[0])
-        yield Evidence("few loads in flight", "{} a thread", *values, COMPILED, most_us=most_us)
+        values, most_us = as_text(loads), gap.if_proportional_us(loads[1] / loads[0])
+        yield Evidence(
+            Cause.FEW_LOADS_IN_FLIGHT, "{} a thread", *values, Source.COMPILER, most_us=most_us
+        )
 
 
-def _atomics(gap: Gap) -> Clues:
+def _atomics(gap: Gap) -> Iterator[Evidence]:
     if not (requests := gap.counted("atomic_requests")):
         return
     hotspot, busiest = gap.counted("atomic_hotspot"), gap.counted("busiest_atomic_cycles")
-    if hotspot and hotspot[0] >= CLEAR * hotspot[1]:
-        figure, values = "busiest L2 slice {}× the mean", briefly(hotspot)
-    elif requests[0] > CLEAR * requests[1]:
-        figure, values = "global atomics {}", briefly(requests)
-    elif busiest and busiest[0] > CLEAR * busiest[1]:
-        figure, values = "atomics on the busiest L2 slice {}", briefly(busiest)
+    if hotspot and hotspot[0] >= CLEAR_RATIO * hotspot[1]:
+        figure, values = "busiest L2 slice {}× the mean", as_text(hotspot)
+    elif requests[0] > CLEAR_RATIO * requests[1]:
+        figure, values = "global atomics {}", as_text(requests)
+    elif busiest and busiest[0] > CLEAR_RATIO * busiest[1]:
+        figure, values = "atomics on the busiest L2 slice {}", as_text(busiest)
     else:
         return
     slow, fast = busiest or (
@@ -139,45 +152,49 @@ def _atomics(gap: Gap) -> Clues:
     cost_us = max(0, slow - fast) * _ATOMIC_CYCLES / gap.run.manifest["device"]["clock_mhz"]
     # Where only requests were counted, each may hold an atomic for each lane.
     most_us = 0 if busiest else 32 * cost_us
-    yield Evidence("atomic contention", figure, *values, COUNTED, cost_us, most_us)
+    yield Evidence(Cause.ATOMIC_CONTENTION, figure, *values, Source.PROFILER, cost_us, most_us)
 
 
-def _shared_atomics(gap: Gap) -> Clues:
+def _shared_atomics(gap: Gap) -> Iterator[Evidence]:
     cycles = gap.counted("shared_atomic_cycles")
-    if cycles and cycles[0] > CLEAR * cycles[1]:
-        figures = "cycles on shared atomics {}", *briefly(cycles), COUNTED
+    if cycles and cycles[0] > CLEAR_RATIO * cycles[1]:
+        figures = "cycles on shared atomics {}", *as_text(cycles), Source.PROFILER
         cost_us = (cycles[0] - cycles[1]) / gap.sm_cycles_per_us
-        yield Evidence("atomic contention", *figures, cost_us, opcodes=["ATOMS"])
+        yield Evidence(Cause.ATOMIC_CONTENTION, *figures, cost_us, opcodes=["ATOMS"])
 
 
-def _caches(gap: Gap) -> Clues:
+def _caches(gap: Gap) -> Iterator[Evidence]:
     """Each SM takes at most one sector a cycle from L2, and makes one pass through its L1."""
     for counter, cause, figure, others in (
-        ("l2_sectors", "more L2 traffic", "L2 sectors {}", "more memory traffic"),
+        ("l2_sectors", Cause.L2_TRAFFIC, "L2 sectors {}", Cause.MEMORY_TRAFFIC),
         (
             "l1_cycles",
-            "more on-chip accesses",
+            Cause.ON_CHIP_ACCESSES,
             "cycles of L1 and shared memory {}",
-            "bank conflicts",
+            Cause.BANK_CONFLICTS,
         ),
     ):
         cycles = gap.counted(counter)
-        if cycles and gap.is_binding(cycles[0]) and cycles[0] >= PROPORTIONAL * cycles[1]:
+        if cycles and gap.is_bottleneck(cycles[0]) and cycles[0] >= PROPORTIONAL_RATIO * cycles[1]:
             cost_us = (cycles[0] - cycles[1]) / gap.sm_cycles_per_us
-            includes = (*_NEEDLESS, "atomic contention", others)
-            yield Evidence(cause, figure, *briefly(cycles), COUNTED, cost_us, includes=includes)
+            includes = (*_NEEDLESS, Cause.ATOMIC_CONTENTION, others)
+            yield Evidence(
+                cause, figure, *as_text(cycles), Source.PROFILER, cost_us, includes=includes
+            )
 
 
-def _traffic(gap: Gap) -> Clues:
+def _traffic(gap: Gap) -> Iterator[Evidence]:
     moved = gap.counted("dram_bytes")
-    if moved and moved[0] > PROPORTIONAL * moved[1]:
+    if moved and moved[0] > PROPORTIONAL_RATIO * moved[1]:
         figures = "DRAM {} MB", brief(moved[0] / 1e6), brief(moved[1] / 1e6)
         cost_us = gap.dram_us(moved[0] - moved[1])
-        yield Evidence("more memory traffic", *figures, COUNTED, cost_us, includes=_NEEDLESS)
+        yield Evidence(Cause.MEMORY_TRAFFIC, *figures, Source.PROFILER, cost_us, includes=_NEEDLESS)
 
 
-def _load_width(gap: Gap) -> Clues:
+def _load_width(gap: Gap) -> Iterator[Evidence]:
     widths = gap.both("load_width_bytes")
     if widths and 0 < widths[0] < widths[1]:
-        values, most_us = briefly(widths), gap.if_proportional_us(widths[1] / widths[0])
-        yield Evidence("narrow loads", "widest {} bytes", *values, COMPILED, most_us=most_us)
+        values, most_us = as_text(widths), gap.if_proportional_us(widths[1] / widths[0])
+        yield Evidence(
+            Cause.NARROW_LOADS, "widest {} bytes", *values, Source.COMPILER, most_us=most_us
+        )
