@@ -199,8 +199,8 @@ def test_a_resume_checks_earlier_winners_and_keeps_the_warning_of_a_small_failur
     assert statuses(gpubench.load(tmp_path / "run")) == {}
     done = run(job, tmp_path, resume=True)
     assert statuses(done)["racy"] == "wrong"
-    warnings = done.results.set_index(["variant", "problem"]).warning
-    assert "right here but wrong at small n=96" in warnings["short_of", "n=128"]
+    findings = done.results.set_index(["variant", "problem"]).findings
+    assert findings["short_of", "n=128"] == "wrong_when_small"
 
 
 @pytest.mark.gpu

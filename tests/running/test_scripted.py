@@ -112,4 +112,4 @@ def test_a_resumed_run_still_warns_of_a_variant_that_was_wrong_when_small(timed,
         timed(params, **variants)
     rows = timed(params, resume=True, **variants).results
     assert rows.status.tolist() == ["wrong", "ok", "ok"]
-    assert ["right here but wrong at small n=33" in it for it in rows.warning] == [0, 0, 1]
+    assert rows.findings.tolist()[1:] == ["", "wrong_when_small"]

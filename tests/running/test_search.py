@@ -94,7 +94,7 @@ def test_a_search_finds_the_best_says_so_and_is_repeated_row_for_row(start, tmp_
     assert set(raced.knobs) == set(second.knobs[second.finalist])
     small = run.results.query("problem == 'small n=4'")
     assert set(small.knobs) == set(rows.knobs[rows.finalist])
-    assert best.warning.str.contains("right here but wrong at small n=4").all()
+    assert set(best.findings) == {"wrong_when_small"}
 
     told = Summary.of(run).details[-1]
     assert "of tuned's 2,000 configurations" in told
