@@ -32,11 +32,13 @@ def label(point: Point) -> str:
     return ", ".join(f"{name}={value}" for name, value in point.items())
 
 
+# The timer gives each launch of a sample its own copy of the data. A copy's number also tells its
+# place: small buffers are allocated anew for each place, so that no one address decides a time.
 _COPIES_PER_PLACE = 1000
 
 
 def copies_at(place: int, count: int) -> range:
-    """Numbers a sample's copies of the data. At a new place, small buffers have new addresses."""
+    """The numbers of the first `count` copies at that place."""
     return range(place * _COPIES_PER_PLACE, place * _COPIES_PER_PLACE + count)
 
 

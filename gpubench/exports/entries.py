@@ -10,6 +10,7 @@ from gpubench.ranking.speedup import is_narrow
 from gpubench.report.notices import faulty_on_cpu
 from gpubench.report.results import Results, grouped
 from gpubench.store.manifest import Manifest
+from gpubench.store.row import is_small_check
 from gpubench.store.run import Run, load_jobs
 from gpubench.store.snapshot import old_variants
 
@@ -95,7 +96,7 @@ class SavedRun:
             ExportRow(job, row).problem_key
             for job in self.jobs
             for row in job.rows
-            if not row["problem"].startswith("small ")
+            if not is_small_check(row["problem"], row["problem_name"])
         }
         return len(problems) == 1 and not self.unfinished_note
 

@@ -37,6 +37,8 @@ class Stages:
 
 
 class ProblemRun:
+    """Nothing runs until `batches` is iterated."""
+
     def __init__(self, job: Job, problem: Problem, stages: Stages) -> None:
         self._job, self._problem, self._stages = job, problem, stages
         # By position. After a resume, it starts with the rows that were saved.
@@ -74,14 +76,14 @@ class ProblemRun:
     def _sweep(self, picked: list[int]) -> list[int]:
         """Runs those rows beside their references, and returns the positions whose rows changed."""
         positions = with_references(self._problem, picked, self._rows)
-        new = []
+        changed = []
         for position, row in self._run_batch(positions, "sweep").items():
             earlier = self._rows.get(position)
             # A reference from an earlier batch is here for the ratios alone, unless it now fails.
             if earlier is None or not row.is_timed:
                 self._rows[position] = earlier.followed_by(row) if earlier else row
-                new.append(position)
-        return new
+                changed.append(position)
+        return changed
 
     def _run_batch(self, positions: list[int], phase: Phase) -> dict[int, ResultRow]:
         problem, stages = self._problem, self._stages

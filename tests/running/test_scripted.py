@@ -113,3 +113,10 @@ def test_a_resumed_run_still_warns_of_a_variant_that_was_wrong_when_small(timed,
     rows = timed(params, resume=True, **variants).results
     assert rows.status.tolist() == ["wrong", "ok", "ok"]
     assert rows.findings.tolist()[1:] == ["", "wrong_when_small"]
+
+
+def test_a_variant_that_needs_a_missing_module_is_skipped_with_the_remedy(timed):
+    rows = timed("{n: 8}", plain=(10, 99), needy=(10, 99, "requires: [no_such_module]")).results
+    assert rows.status.tolist() == ["ok", "skipped"]
+    assert rows.findings[1] == "needs_module"
+    assert rows.message[1].endswith("pip install no_such_module")
