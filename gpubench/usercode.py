@@ -3,7 +3,7 @@
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from threading import RLock
@@ -145,7 +145,7 @@ def asks_for(function: Callable[..., Any]) -> dict[str, bool]:
 
 def taken_by(function: Callable[..., Any], offer: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the offered values that a function names. Refuses a name that is not on offer."""
-    wanted, who = asks_for(function), getattr(function, "__name__", "a function")
+    wanted, who = asks_for(function), _name_of(function)
     for name, required in wanted.items():
         if required and name not in offer:
             raise InputError(f"{who}() asks for '{name}', which is unknown. {suggest(name, offer)}")
@@ -154,7 +154,7 @@ def taken_by(function: Callable[..., Any], offer: Mapping[str, Any]) -> dict[str
 
 def call_by_name(function: Callable[..., Any], offer: Mapping[str, Any]) -> Any:
     """Calls `function` with just the values that it asks for."""
-    given, who = taken_by(function, offer), getattr(function, "__name__", "a function")
+    given, who = taken_by(function, offer), _name_of(function)
     try:
         return function(**given)
     except (KeyError, TypeError) as error:
@@ -164,10 +164,14 @@ def call_by_name(function: Callable[..., Any], offer: Mapping[str, Any]) -> Any:
         raise
 
 
+def _name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", "a function")
+
+
 def describe(error: BaseException, *folders: Path) -> str:
     """The exception, with the last line of the user's own code that led to it.
 
-    That code lies in the folders or, without any, outside every library.
+    That code lies in the folders or in a working copy. Without folders, it is all but libraries.
     """
     if isinstance(error, InputError):
         return str(error)
@@ -176,11 +180,19 @@ def describe(error: BaseException, *folders: Path) -> str:
         return f"{place}: SyntaxError: {error.msg}\n    {(error.text or '').strip()}"
     summary = f"{type(error).__name__}: {error}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        file = Path(frame.filename)
-        names = [file.relative_to(folder) for folder in folders if file.is_relative_to(folder)]
-        if not folders and not pinning.is_installed(file):
-            names = [Path(file.name)]
-        if names and "site-packages" not in names[0].parts:
-            summary = f"{names[0]}:{frame.lineno}: {summary}\n    {frame.line}"
+        if name := _users_file_name(Path(frame.filename), folders):
+            summary = f"{name}:{frame.lineno}: {summary}\n    {frame.line}"
             break
     return "\n".join([summary, *getattr(error, "__notes__", ())])
+
+
+def _users_file_name(file: Path, folders: Sequence[Path]) -> str | None:
+    """The file's name for a message, or None if it is not the user's own."""
+    for folder in folders:
+        if file.is_relative_to(folder):
+            name = file.relative_to(folder)
+            return None if "site-packages" in name.parts else str(name)
+    # Python's own frozen modules have names such as <frozen importlib._bootstrap>.
+    if pinning.is_installed(file) or file.name.startswith("<frozen"):
+        return None
+    return file.name if TREE in file.parts or not folders else None

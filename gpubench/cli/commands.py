@@ -12,7 +12,7 @@ import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gpubench.config.paths import CONF, EXPERIMENT_FILE, built_ins, new_folder
 from gpubench.errors import InputError, suggest
@@ -41,10 +41,11 @@ hydra.run.dir=DIR chooses the folder, and hydra.sweep.dir=DIR that of a sweep.
 --cfg job prints the composed config, and --hydra-help lists Hydra's other flags.
 For tab completion: eval "$(gpubench -sc install=bash)"
 
-Exit status: 0 all well; 1 a variant failed, or a regression; 2 wrong input, and nothing ran."""
+Exit status: 0 all well; 1 a variant failed, or got slower; 2 wrong input, and nothing ran."""
 
 
 def dispatch(words: list[str]) -> int:
+    """Does what the words of the command line ask for."""
     if words and words[0] in _COMMANDS:
         arguments = vars(_parser(words[0]).parse_args(words[1:]))
         return _COMMANDS[words[0]](**arguments)
@@ -59,7 +60,8 @@ def dispatch(words: list[str]) -> int:
             f"'{words[0]}' is not a command. "
             + (hint if is_experiment else suggest(words[0], _COMMANDS))
         )
-    # Not for a sweep or a query, nor before Hydra has set variables that the driver reads.
+    # A worker that starts early saves time. But a sweep or a query has no use for it, and with
+    # env_set it would miss variables that the driver reads.
     if any(word.startswith("-") or "env_set" in word for word in words):
         return _run(words)
     with head_start.given():
@@ -83,7 +85,7 @@ def _run(words: list[str]) -> int:
         work = NewSweep(*given)
     with _resumable(work.folder, arguments.overrides):
         run = work.start()
-    return _shown(run)
+    return _show(run)
 
 
 @contextmanager
@@ -101,7 +103,8 @@ def _resumable(folder: Path, overrides: list[str]) -> Iterator[None]:
         raise
 
 
-def _shown(run: Run) -> int:
+def _show(run: Run) -> int:
+    """Prints the run's table and answer, and returns the exit status that it earns."""
     from gpubench.report.explain.against import is_worse_than_revision
     from gpubench.report.terminal.show import show
     from gpubench.store.run import has_failure
@@ -160,13 +163,14 @@ def _report(folders: list[Path], analyse: bool) -> int:
 
     if len(folders) == 1:
         write_report(folders[0].absolute(), analyse)
-        _shown(load(folders[0]))
+        _show(load(folders[0]))
         return 0
     runs, target = list(map(load, folders)), new_folder()
     if any(target.resolve().is_relative_to(run.folder.resolve()) for run in runs):
         raise InputError("The page would lie inside one of the runs. Run this from another folder.")
-    for run in runs if analyse else ():
-        write_report(run.folder, analyse)
+    if analyse:
+        for run in runs:
+            write_report(run.folder, analyse=True)
     together = SideBySide.of(runs)
     write_side_by_side(together, target)
     show_side_by_side(together, target)
@@ -197,7 +201,7 @@ def _rerun(folder: Path, launcher: list[str]) -> int:
     target = new_folder()
     with _resumable(target, launcher):
         run = rerun(folder, target, launcher)
-    return _shown(run)
+    return _show(run)
 
 
 def _resume(folder: Path, launcher: list[str]) -> int:
@@ -206,7 +210,7 @@ def _resume(folder: Path, launcher: list[str]) -> int:
 
     with _resumable(folder, launcher):
         run = resume(folder, launcher)
-    return _shown(run)
+    return _show(run)
 
 
 _COMMANDS: dict[str, Callable[..., int]] = {
@@ -218,10 +222,14 @@ _COMMANDS: dict[str, Callable[..., int]] = {
 def _parser(command: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"gpubench {command}", description=_COMMANDS[command].__doc__)
     add = parser.add_argument
+    run_folder: dict[str, Any] = {
+        "metavar": "RUN",
+        "type": Path,
+        "help": "the folder of a run or a sweep",
+    }
     if command == "new":
         add("folder", metavar="DIR", type=Path, help="the folder to make")
         add("--from", dest="source", metavar="FILE.cu", type=Path, help="take this file's kernels")
-        headers = "a folder of that file's headers; may be repeated"
         add(
             "-I",
             dest="include_dirs",
@@ -229,19 +237,19 @@ def _parser(command: str) -> argparse.ArgumentParser:
             type=Path,
             action="append",
             default=[],
-            help=headers,
+            help="a folder of that file's headers; may be repeated",
         )
-    if command in ("export", "rerun", "resume"):
-        add("folder", metavar="RUN", type=Path, help="the folder of a run or a sweep")
-    if command in ("rerun", "resume"):
+    elif command in ("rerun", "resume"):
+        add("folder", **run_folder)
         add("launcher", nargs="*", help="for a sweep: hydra/launcher=NAME and its settings")
-    if command == "report":
-        add("folders", metavar="RUN", type=Path, nargs="+", help="the folder of a run or a sweep")
+    elif command == "report":
+        add("folders", nargs="+", **run_folder)
         add("--analyse", action="store_true", help="also execute the run's analysis.py again")
-    if command == "export":
+    elif command == "export":
+        add("folder", **run_folder)
         formats = ["json", "header", "markdown", "latex", "benchmark-json"]
         add("--format", dest="form", choices=formats, default="json")
-    if command == "compare":
+    elif command == "compare":
         add("old", metavar="OLD", type=Path, help="the folder of the earlier run")
         add("new", metavar="NEW", type=Path, help="the folder of the later run")
         add("--margin", type=float, help="the share that a change must clear, such as 0.05")

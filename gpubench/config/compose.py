@@ -32,6 +32,7 @@ _EXTRAS = {
 
 
 def compose(loader: Loader, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+    """The config for these overrides, not yet validated."""
     with hydra_errors():
         try:
             return loader.load_configuration(CONFIG_NAME, list(overrides), mode)
@@ -45,7 +46,7 @@ def compose(loader: Loader, overrides: Sequence[str], mode: RunMode = RunMode.RU
 def job_of(loader: Loader, config: DictConfig, overrides: Sequence[str]) -> Job:
     """The validated job of a composed config."""
     tree = loader.tree(overrides)
-    data = _settled(config, tree, overrides)
+    data = _final_data(config, tree, overrides)
     own = [line for line in overrides if not parsed(line).is_hydra_override()]
     job = job_from_config(data, tree.folders, tree.name, own, file=tree.file)
     return replace(job, config_files=dict(tree.contents), config_dir=loader.config_dir)
@@ -76,7 +77,7 @@ def compose_revision(
                 config = compose(loader, [*lines, line])
                 lines.append(line)
     tree = loader.tree(lines)
-    return _settled(config, tree, lines) | {"experiment": job.config["experiment"]}, tree.folders
+    return _final_data(config, tree, lines) | {"experiment": job.config["experiment"]}, tree.folders
 
 
 def experiment_override(experiment: str | Path) -> str:
@@ -87,12 +88,12 @@ def experiment_override(experiment: str | Path) -> str:
     return f"experiment={text if text in built_ins() else quoted(literal(text))}"
 
 
-def _settled(config: DictConfig, tree: Tree, overrides: Sequence[str]) -> dict[str, Any]:
+def _final_data(config: DictConfig, tree: Tree, overrides: Sequence[str]) -> dict[str, Any]:
     """The config as plain data, without the keys that its overrides have displaced."""
     try:
         data = _plain(config, tree.file)
     except OmegaConfBaseException as error:
-        raise InputError(f"{tree.file}: {_worded(error)}") from None
+        raise InputError(f"{tree.file}: {_error_message(error)}") from None
     changes = [parsed(line) for line in overrides]
     _let_command_line_win(data, changes)
     _let_problems_replace_params(data, changes, tree)
@@ -101,9 +102,10 @@ def _settled(config: DictConfig, tree: Tree, overrides: Sequence[str]) -> dict[s
 
 
 def _plain(config: DictConfig, file: Path) -> dict[str, Any]:
-    """Resolved, without Hydra's own section or the keys that only serve interpolations."""
+    """The resolved config, without Hydra's section and the keys that only serve `${...}`."""
     keys = [str(key) for key in config if key != "hydra"]
-    for key in set(keys).difference(Config.key_names()) | _own_keys_named_like_settings(config):
+    users_keys = set(keys).difference(Config.key_names()) | _own_keys_named_like_settings(config)
+    for key in users_keys:
         if _is_referred_to(key, config):
             keys.remove(key)
         elif key in config.hydra.runtime.choices:
@@ -111,11 +113,12 @@ def _plain(config: DictConfig, file: Path) -> dict[str, Any]:
                 f"{file}: nothing reads the group '{key}'. Start its files with the line "
                 f"'# @package _global_', or refer to their values as ${{{key}.NAME}}."
             )
-    # Copying a config with long lists would be slow.
-    return {
-        key: OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
-        for key, value in ((key, config[key]) for key in keys)
-    }
+    # Key by key, because copying a config with long lists would be slow.
+    data = {key: config[key] for key in keys}
+    for key, value in data.items():
+        if OmegaConf.is_config(value):
+            data[key] = OmegaConf.to_container(value, resolve=True)
+    return data
 
 
 def _own_keys_named_like_settings(config: DictConfig) -> set[str]:
@@ -143,8 +146,9 @@ def _check_removals(config: DictConfig, overrides: Sequence[str]) -> None:
 
 
 def _let_command_line_win(data: dict[str, Any], changes: Sequence[Override]) -> None:
+    """A parameter that is set on the command line loses its `small` values."""
     if isinstance(data.get("small"), dict):
-        for name in _touched("params", changes) - _touched("small", changes):
+        for name in _overridden_keys("params", changes) - _overridden_keys("small", changes):
             data["small"].pop(name, None)
 
 
@@ -158,7 +162,7 @@ def _let_problems_replace_params(
     problems, params = data.get("problems"), data.get("params")
     if not isinstance(problems, list) or not isinstance(params, dict):
         return
-    kept = _touched("params", changes)
+    kept = _overridden_keys("params", changes)
     _, own_file = tree.config(ROOT) or (None, {})
     if own_file.get("problems"):
         kept |= set(own_file.get("params") or ())
@@ -169,21 +173,25 @@ def _let_problems_replace_params(
 
 
 def _forget_removed_parents(data: dict[str, Any], changes: Sequence[Override]) -> None:
+    """A variant whose parent the command line has removed is left without a parent."""
     removed = {change.key_or_group for change in changes if change.is_delete()}
     variants = data.get("variants")
-    for variant in variants.values() if isinstance(variants, dict) else ():
+    if not isinstance(variants, dict):
+        return
+    for variant in variants.values():
         if isinstance(variant, dict) and f"variants.{variant.get('parent')}" in removed:
             variant.update(parent=None, change=None)
 
 
-def _touched(section: str, changes: Sequence[Override]) -> set[str]:
+def _overridden_keys(section: str, changes: Sequence[Override]) -> set[str]:
     """The keys of a section that the command line sets or removes."""
     names: set[str] = set()
     for change in changes:
-        head, *rest = change.key_or_group.split(".")
-        value = change.value()
-        if head == section:
-            names.update(rest[:1] or (value if isinstance(value, dict) else ()))
+        top_key, *inner_keys = change.key_or_group.split(".")
+        if top_key == section and inner_keys:
+            names.add(inner_keys[0])
+        elif top_key == section and isinstance(value := change.value(), dict):
+            names.update(value)
     return names
 
 
@@ -198,7 +206,7 @@ def hydra_errors() -> Iterator[None]:
         raise
     except Exception as error:
         # For some overrides Hydra raises a bare ValueError, TypeError or AssertionError.
-        raise InputError(_worded(error)) from None
+        raise InputError(_error_message(error)) from None
 
 
 def _missing_option(error: MissingConfigException) -> str:
@@ -211,7 +219,7 @@ def _missing_option(error: MissingConfigException) -> str:
     return f"{group} has no option '{name}'. {suggest(name, error.options or ())}"
 
 
-def _worded(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     cause = error.__cause__ if isinstance(error, HydraException) else error
     if isinstance(cause, ConfigAttributeError | ConfigKeyError) and cause.parent_node is not None:
         keys = [str(key) for key in cause.parent_node]

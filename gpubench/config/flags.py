@@ -3,7 +3,6 @@
 import argparse
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from gpubench.config.compose import hydra_errors
@@ -54,14 +53,19 @@ def answer_query(arguments: argparse.Namespace) -> bool:
 
 
 def _complete(words: list[str]) -> None:
-    typed = _CONFIG_DIR.search(os.environ.get("COMP_LINE", ""))
-    hydra = Hydra("gpubench", Loader(_folder(typed[1]) if typed else None))
-    # A line that is half typed is often wrong, and a message would land in the middle of it.
-    is_query = any(word.startswith("query=") for word in words)
-    with suppress(*[InputError] * is_query), hydra_errors():
-        if typed:
-            os.environ["COMP_LINE"] = _CONFIG_DIR.sub("", os.environ["COMP_LINE"])
-        hydra.shell_completion(CONFIG_NAME, words)
+    """Prints the completions of COMP_LINE, or the script that installs completion in a shell."""
+    config_dir = None
+    # Hydra would take this flag for an override.
+    if flag := _CONFIG_DIR.search(os.environ.get("COMP_LINE", "")):
+        config_dir = _folder(flag[1])
+        os.environ["COMP_LINE"] = _CONFIG_DIR.sub("", os.environ["COMP_LINE"])
+    try:
+        with hydra_errors():
+            Hydra("gpubench", Loader(config_dir)).shell_completion(CONFIG_NAME, words)
+    except InputError:
+        # A line that is half typed is often wrong, and a message would land in the middle of it.
+        if not any(word.startswith("query=") for word in words):
+            raise
 
 
 def _folder(text: str) -> Path:

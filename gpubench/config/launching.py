@@ -51,6 +51,7 @@ class Single:
         self.folder = _output_folder(self._config.hydra.run)
 
     def environment(self) -> AbstractContextManager[None]:
+        """Sets the variables of `hydra.job.env_set`, until the block ends."""
         return env_override(self._config.hydra.job.env_set)
 
     def save(self, hydra_folder: Path) -> None:
@@ -87,7 +88,7 @@ class Multirun:
             params = hydra.sweeper.get("params") or {}
             listed = tidy([f"{key}={value}" for key, value in params.items()])
             lines = [*listed, *as_typed(hydra.overrides.task)]
-            self._lines = _crossed(lines, self._loader, first_only=self.is_search)
+            self._lines = _overrides_of_each_job(lines, self._loader, first_only=self.is_search)
             self.jobs = [self._compose(number, own) for number, own in enumerate(self._lines)]
         folders = {job.folder.resolve() for job in self.jobs}
         inside = all(self.folder.resolve() in folder.parents for folder in folders)
@@ -109,21 +110,22 @@ class Multirun:
     def launch(self, function: JobFunction) -> None:
         """Runs every job, and returns when all have ended. Raises what the launcher raises."""
         save_sweep_config(self._config, self.folder)
-        self._launch(partial(_composed, self._loader, function), self._lines)
+        self._launch(partial(_run_composed_job, self._loader, function), self._lines)
 
     def launch_calls(self, calls: Sequence[Callable[[], float]]) -> None:
         """As `launch`, but Hydra writes nothing for the jobs."""
         self._config.hydra.overrides.hydra.append("hydra.sweep.subdir=.")
-        self._launch(partial(_numbered, calls), self._lines * len(calls))
+        self._launch(partial(_run_call_of_this_job, calls), self._lines * len(calls))
 
     def _launch(self, function: Callable[[DictConfig], float], lines: list[list[str]]) -> None:
         config, plugins = self._config, Plugins.instance()
+        # We write .hydra/ ourselves, without this machine's paths.
         config.hydra.overrides.hydra.append("hydra.output_subdir=null")
         if self.launcher == "joblib":
-            _tie_joblib_workers()
+            _end_joblib_workers_with_us()
         # Jobs in a cluster's queue are meant to outlive the command. Others are not.
         if self.launcher == "submitit_local":
-            function = partial(_tied, os.getpid(), function)
+            function = partial(_run_while_parent_lives, os.getpid(), function)
         context = HydraContext(self._loader, Callbacks(config))
         parts: dict[str, Any] = {
             "hydra_context": context,
@@ -153,7 +155,8 @@ class Multirun:
         return SweepJob(number, job_of(self._loader, config, lines), folder)
 
 
-def _composed(loader: Loader, function: JobFunction, config: DictConfig) -> float:
+def _run_composed_job(loader: Loader, function: JobFunction, config: DictConfig) -> float:
+    """What a launcher calls for each job of a new sweep, perhaps on another machine."""
     hydra = HydraConfig.get()
     job = job_of(loader, config, as_typed(hydra.overrides.task))
     folder = Path(hydra.runtime.output_dir)
@@ -161,17 +164,20 @@ def _composed(loader: Loader, function: JobFunction, config: DictConfig) -> floa
     return function(SweepJob(hydra.job.num, job, folder))
 
 
-def _numbered(calls: Sequence[Callable[[], float]], config: DictConfig) -> float:
+def _run_call_of_this_job(calls: Sequence[Callable[[], float]], config: DictConfig) -> float:
     return calls[HydraConfig.get().job.num]()
 
 
-def _tied(pid: int, function: Callable[[DictConfig], float], config: DictConfig) -> float:
+def _run_while_parent_lives(
+    pid: int, function: Callable[[DictConfig], float], config: DictConfig
+) -> float:
     _end_with(pid)
     return function(config)
 
 
-def _tie_joblib_workers() -> None:
-    """A worker that never gets a job must end too. Hydra names the backend, and passes no hook."""
+def _end_joblib_workers_with_us() -> None:
+    """Makes joblib's workers end with this process, even those that never get a job."""
+    # Hydra passes joblib no initializer, so it goes into the backend that Hydra names.
     from joblib import register_parallel_backend
     from joblib.parallel import LokyBackend
 
@@ -205,8 +211,8 @@ def _output_folder(section: DictConfig) -> Path:
     return folder
 
 
-def _crossed(lines: list[str], loader: Loader, first_only: bool) -> list[list[str]]:
-    """The overrides of each job. Of two with one key, the later wins."""
+def _overrides_of_each_job(lines: list[str], loader: Loader, first_only: bool) -> list[list[str]]:
+    """Every combination of the swept values. Of two overrides with one key, the later wins."""
     # With the loader, glob() can list a group.
     given = OverridesParser.create(loader).parse_overrides(lines)
     overrides = {override.get_key_element(): override for override in given}
@@ -220,6 +226,7 @@ def _crossed(lines: list[str], loader: Loader, first_only: bool) -> list[list[st
 
 
 def _choices(override: Override, first_only: bool) -> list[str]:
+    """The override with each of its swept values in turn, or with just the first."""
     key, value = override.get_key_element(), override.value()
     if not override.is_sweep_override():
         return [override.input_line or ""]
@@ -235,7 +242,7 @@ def _choices(override: Override, first_only: bool) -> list[str]:
 
 
 def _wait_for_slurm(submitit_folder: str) -> None:
-    """The launcher gives up at the first job that is killed, while the others still run."""
+    """Waits for all jobs, since the launcher gives up as soon as one of them is killed."""
     from submitit import SlurmJob
 
     pattern = glob.escape(submitit_folder).replace("%j", "*")

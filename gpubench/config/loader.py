@@ -1,5 +1,6 @@
 """Hydra's loader, with the experiment that the overrides choose on its search path."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from threading import RLock
@@ -20,6 +21,7 @@ from gpubench.config.paths import CONF, find_experiment, named_experiments, new_
 from gpubench.config.reader import SHARED_NAMES, read_yaml
 from gpubench.config.tree import Tree, TreeSource
 from gpubench.config.versions import register_resolver
+from gpubench.errors import InputError
 
 CONFIG_NAME = "config"
 
@@ -28,16 +30,17 @@ _LOCK = RLock()
 
 
 class Loader(ConfigLoader):
-    """Launchers pickle it for their jobs."""
+    """Composes configs for any experiment. It can be pickled, as launchers need for their jobs."""
 
     def __init__(self, config_dir: Path | None = None) -> None:
         self.config_dir = config_dir
         self._trees: dict[str, Tree] = {}
         # Hydra asks for groups and sources without saying of which experiment.
-        self._latest: Sequence[str] = ()
+        self._latest_overrides: Sequence[str] = ()
 
     def tree(self, overrides: Sequence[str]) -> Tree:
-        choice = _chosen(overrides)
+        """The YAML files of the experiment that the overrides choose."""
+        choice = _chosen_experiment(overrides)
         if choice not in self._trees:
             self._trees[choice] = Tree(find_experiment(choice, self.config_dir), self.config_dir)
         return self._trees[choice]
@@ -70,27 +73,29 @@ class Loader(ConfigLoader):
     ) -> list[str]:
         if group_name == "experiment" and results_filter != ObjectType.GROUP:
             return sorted(named_experiments(self.config_dir))
-        hydra = self._hydra(overrides or self._latest)
+        hydra = self._hydra(overrides or self._latest_overrides)
         return hydra.get_group_options(group_name, results_filter, config_name, overrides)
 
     def list_groups(self, parent_name: str) -> list[str]:
-        return self._hydra(self._latest).list_groups(parent_name)
+        return self._hydra(self._latest_overrides).list_groups(parent_name)
 
     def get_search_path(self) -> ConfigSearchPath:
-        return self._hydra(self._latest).get_search_path()
+        return self._hydra(self._latest_overrides).get_search_path()
 
     def get_sources(self) -> list[ConfigSource]:
-        return self._hydra(self._latest).get_sources()
+        return self._hydra(self._latest_overrides).get_sources()
 
     def _with_settings_replaced(self, overrides: Sequence[str]) -> list[str]:
         """Lets `+mode=x` add the experiment's own key, though there is a setting of that name."""
         tree = self.tree(overrides)
+        _refuse_points_for_a_group(tree, overrides)
         additions = tuple(f"+{name}=" for name in SHARED_NAMES if not tree.options(name))
         return [f"+{line}" if line.startswith(additions) else line for line in overrides]
 
     def _hydra(self, overrides: Sequence[str]) -> ConfigLoader:
+        """Hydra's own loader, set to search conf/ and the chosen experiment."""
         source = TreeSource.path_of(self.tree(overrides))
-        self._latest = overrides
+        self._latest_overrides = overrides
         setup_globals()
         if not OmegaConf.has_resolver("gpubench_folder"):
             # The cache is the config's own, and a sweep's jobs inherit it.
@@ -106,11 +111,21 @@ def as_typed(overrides: Any) -> list[str]:
     return cast(list[str], OmegaConf.to_container(overrides))
 
 
+def _refuse_points_for_a_group(tree: Tree, overrides: Sequence[str]) -> None:
+    """Hydra takes any list after a group's name for the names of its files."""
+    for line in overrides:
+        if re.match(r"\+*problems=\[\s*\{", line) and tree.options("problems"):
+            raise InputError(
+                f"{line}: this experiment has a folder problems/, so problems= names one of its "
+                "files. Save the list there as NAME.yaml, and write +problems=NAME."
+            )
+
+
 def _new_folder() -> str:
     return str(new_folder())
 
 
-def _chosen(overrides: Sequence[str]) -> str:
+def _chosen_experiment(overrides: Sequence[str]) -> str:
     """The last `experiment=`, or the default. A sweep's own config takes its first experiment."""
     for line in reversed(overrides):
         if line.lstrip("+").startswith("experiment="):

@@ -43,8 +43,13 @@ def read_number(text: str) -> Value:
 
 def has_fraction(texts: Iterable[str]) -> bool:
     """Whether a list holds a number such as 0.5, 2.0 or 1e-3, and so is no list of sizes."""
-    numbers = filter(None, (_FLOAT.fullmatch(text.strip()) for text in texts))
-    return any(float(n[0]) % 1 > 0 if n["exponent"] else "." in n[0] for n in numbers)
+    for text in texts:
+        if number := _FLOAT.fullmatch(text.strip()):
+            # 1.5e3 is a size, though it has a point.
+            is_fraction = float(number[0]) % 1 > 0 if number["exponent"] else "." in number[0]
+            if is_fraction:
+                return True
+    return False
 
 
 def read_parameter(text: str, among_fractions: bool = False) -> Value:

@@ -54,6 +54,7 @@ def _tidy(line: str) -> str:
 
 
 def _spellings(key: str, value: str) -> Iterator[str]:
+    """Ways to write the value, with ever more of it in quotes."""
     is_structured = value.startswith(("'", '"', "[", "{"))
     is_template = key.endswith(".kernel") and value.count("<") == 1 and value.endswith(">")
     if is_structured or not (is_template or _ONE_TEXT.fullmatch(key)):
@@ -78,6 +79,7 @@ def _pieces(value: str) -> Iterator[str]:
 
 
 def _as_size(piece: str, among_fractions: bool) -> str:
+    """The digits of a size such as `1<<20`. Any other piece is returned as it is."""
     value = read_parameter(piece.strip(), among_fractions)
     return str(value) if isinstance(value, int) else piece
 
@@ -92,6 +94,7 @@ def _as_revision(piece: str) -> str:
 
 
 def _as_element(piece: str) -> str:
+    """The piece, in quotes if Hydra cannot read it without."""
     plain = piece.strip() in ("[", "]", ",", "") or _parses(f"key={piece}")
     return piece if plain else quoted(piece.strip())
 

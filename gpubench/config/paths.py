@@ -25,6 +25,7 @@ def expanded(text: str) -> Path:
 
 
 def built_ins() -> dict[str, Path]:
+    """The folder of each built-in experiment, by name."""
     files = sorted(_ROOT.glob(f"experiments/*/{EXPERIMENT_FILE}"))
     return {file.parent.name: file.parent for file in files}
 
@@ -45,7 +46,9 @@ def named_experiments(config_dir: Path | None) -> set[str]:
 
 def find_experiment(choice: str, config_dir: Path | None = None) -> Path:
     """The absolute YAML file of a name, of a folder's path or of a file's path."""
-    if file := _find(choice, Path.cwd(), config_dir, "experiment="):
+    # `experiment=loops` must not be upset by some loops.yaml in the working directory.
+    matches = _matching_files(choice, Path.cwd(), config_dir, choice not in built_ins())
+    if file := _only_match(matches, choice, Path.cwd(), key="experiment="):
         return file
     path = expanded(choice).resolve()
     if path.is_file():
@@ -86,44 +89,50 @@ def _is_file(path: Path) -> bool:
 
 
 def find_base(entry: str, file: Path, config_dir: Path | None) -> Path | None:
-    """What an entry in a file's `defaults` builds on. None if Hydra is to read the entry."""
+    """The experiment that an entry in a file's `defaults` names. None if it is Hydra's to read."""
     is_path = entry.startswith((".", "/", "~"))
     if entry == "_self_" or (not is_path and ("@" in entry or "${" in entry)):
         return None
-    base = _find(entry, file.parent, config_dir, "", but=file)
+    matches = _matching_files(entry, file.parent, config_dir) - {file}
+    base = _only_match(matches, entry, file.parent, key="")
     if "/" in entry and not is_path:
         # As in Hydra, `sizes/large` is an option of a group.
         return base if base and base.name == EXPERIMENT_FILE else None
     if base is None and not entry.startswith("/"):
-        known = [
-            *sorted(named_experiments(config_dir)),
-            *(f.stem for f in file.parent.glob("*.yaml")),
-        ]
+        neighbours = [path.stem for path in file.parent.glob("*.yaml")]
+        known = [*named_experiments(config_dir), *neighbours]
         raise InputError(f"{file}: defaults: there is no '{entry}'. {suggest(entry, known)}")
     return base
 
 
-def _find(
-    name: str, here: Path, config_dir: Path | None, key: str, but: Path | None = None
-) -> Path | None:
-    """A name that could mean two files is refused: whichever won, a wrong one might run."""
-    folders = [here, config_dir, config_dir / "experiment"] if config_dir else [here]
-    paths = [folder / expanded(name) for folder in folders[: 1 if name[:1] == "." else None]]
-    files = [it for path in paths for it in (path / EXPERIMENT_FILE, path) if it.suffix == ".yaml"]
+def _matching_files(
+    name: str, here: Path, config_dir: Path | None, add_suffix_here: bool = True
+) -> set[Path]:
+    """The YAML files that `name` could mean, as a folder, a file or a built-in."""
+    folders = [here]
+    if config_dir and not name.startswith("."):
+        folders += [config_dir, config_dir / "experiment"]
+    candidates = []
+    for number, folder in enumerate(folders):
+        path = folder / expanded(name)
+        candidates.append(path / EXPERIMENT_FILE)
+        if path.suffix == ".yaml":
+            candidates.append(path)
+        if add_suffix_here or number > 0:
+            candidates.append(Path(f"{path}.yaml"))
     if name in built_ins():
-        files.append(built_ins()[name] / EXPERIMENT_FILE)
-    # `experiment=loops` must not be upset by some loops.yaml in the working directory.
-    files += [Path(f"{path}.yaml") for path in paths[bool(key and name in built_ins()) :]]
+        candidates.append(built_ins()[name] / EXPERIMENT_FILE)
     # A linked file belongs to the folder that holds the link.
-    found = {it.parent.resolve() / it.name for it in files if os.path.isfile(it)} - {but}  # noqa: PTH113
-    if len(found) > 1:
-        kinds = (
-            "both a built-in experiment and one of yours" if name in built_ins() else "ambiguous"
-        )
-        meant = [it.parent if it.name == EXPERIMENT_FILE else it for it in found]
-        # Sorted as typed, so the order is the same wherever gpubench is installed.
-        paths_typed = sorted(f"./{it.name}" if it.parent == here else str(it) for it in meant)
-        raise InputError(
-            f"'{name}' is {kinds}. Write {' or '.join(f'{key}{it}' for it in paths_typed)}."
-        )
-    return next(iter(found), None)
+    return {file.parent.resolve() / file.name for file in candidates if _is_file(file)}
+
+
+def _only_match(files: set[Path], name: str, here: Path, key: str) -> Path | None:
+    """Refuses a name that could mean two files: whichever won, a wrong one might run."""
+    if len(files) <= 1:
+        return next(iter(files), None)
+    spellings = []
+    for file in files:
+        path = file.parent if file.name == EXPERIMENT_FILE else file
+        spellings.append(f"{key}./{path.name}" if path.parent == here else f"{key}{path}")
+    fault = "both a built-in experiment and one of yours" if name in built_ins() else "ambiguous"
+    raise InputError(f"'{name}' is {fault}. Write {' or '.join(sorted(spellings))}.")

@@ -31,7 +31,7 @@ RESERVED_NAMES = _SINGLE_VALUES - SHARED_NAMES
 _NOT_PARAMETERS = {*RESERVED_NAMES, "source", "defines", "options", "launch", "variants", "hydra"}
 # Hydra itself overlooks this line if a comment or a byte order mark comes before it.
 _PACKAGE = re.compile(r"\A(?:\s*(?:#.*|---)\n)*?\s*#\s*@package:?[ \t]+(\S+)")
-_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_KEYWORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 # Web pages put these where YAML needs a space: in the indent, or after a key.
 _NO_BREAK_SPACE = re.compile(r"^ *(\w+:)?\xa0", re.MULTILINE)
 _QUOTE_HINT = "Indent with spaces, and put text that holds any of : # { } [ ] in quotes."
@@ -43,7 +43,7 @@ def is_prose(keys: Keys) -> bool:
     """Whether the value under these keys is the author's own words."""
     if keys in (("question",), ("problems", "name")):
         return True
-    return (keys[:1], keys[2:]) == (("variants",), ("change",))
+    return len(keys) == 3 and keys[0] == "variants" and keys[2] == "change"
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -88,15 +88,17 @@ def read_config(path: Path, group: Keys) -> tuple[str | None, Keys, dict[str, An
 
 
 class _Document:
+    """Converts the nodes of one YAML file, and names the line of any fault."""
+
     def __init__(self, path: Path, text: str, package: Keys) -> None:
-        self._defaults = (*package, "defaults")
+        self._defaults_keys = (*package, "defaults")
         self._path = path
         self._text = text
-        self._values = 0
+        self._value_count = 0
 
     def value(self, node: yaml.Node, keys: Keys, depth: int, among_fractions: bool = False) -> Any:
-        self._values += 1
-        if self._values > MAX_VALUES or depth > MAX_DEPTH:
+        self._value_count += 1
+        if self._value_count > MAX_VALUES or depth > MAX_DEPTH:
             raise self._error(
                 node,
                 f"with its aliases expanded, the file exceeds the limit of {MAX_VALUES:,} values, "
@@ -106,22 +108,25 @@ class _Document:
             raise self._error(node, f"YAML takes '{node.tag}' for a tag. Write 'not', or quote it.")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, keys, depth + 1)
-        are_names = keys[: len(self._defaults)] == self._defaults
+        # The entries of `defaults` are the names of files, however much they look like numbers.
+        are_names = keys[: len(self._defaults_keys)] == self._defaults_keys
         are_parameters = keys[0] not in _NOT_PARAMETERS and not are_names
         if isinstance(node, yaml.SequenceNode):
             if are_parameters and node.flow_style:
                 written = self._text[node.start_mark.index : node.end_mark.index]
                 self._read(check_list, written, node, keys)
             items = _rejoined_items(node)
-            fractions = has_fraction(item.value for item in items if _is_plain(item))
+            fractions = has_fraction(item.value for item in items if _is_unquoted(item))
             return [self.value(item, keys, depth + 1, fractions) for item in items]
         assert isinstance(node, yaml.ScalarNode)
         if node.style or is_prose(keys) or (are_names and node.value != "null"):
             return node.value
-        if node.value.lower() in _WORDS:
-            return _WORDS[node.value.lower()]
+        if node.value.lower() in _KEYWORDS:
+            return _KEYWORDS[node.value.lower()]
+        if not are_parameters:
+            return self._read(read_number, node.value, node, keys)
         read = partial(read_parameter, among_fractions=among_fractions)
-        return self._read(read if are_parameters else read_number, node.value, node, keys)
+        return self._read(read, node.value, node, keys)
 
     def _read(self, read: Callable[[str], Any], text: str, node: yaml.Node, keys: Keys) -> Any:
         try:
@@ -160,7 +165,7 @@ def _rejoined_items(node: yaml.SequenceNode) -> list[yaml.Node]:
     """Mends `[min(n, 256), 1]`, which YAML splits at every comma."""
     items: list[yaml.Node] = []
     for item in node.value:
-        if node.flow_style and items and _is_open(items[-1], "()") and _is_plain(item):
+        if node.flow_style and items and _is_open(items[-1], "()") and _is_unquoted(item):
             items[-1] = _joined(items[-1], item)
         else:
             items.append(item)
@@ -172,19 +177,20 @@ def _rejoined_pairs(node: yaml.MappingNode) -> Iterator[tuple[yaml.Node, yaml.No
     pairs = node.value[::-1]
     while pairs:
         key, item = pairs.pop()
-        while node.flow_style and pairs and pairs[-1][1].value == "" and _is_plain(pairs[-1][0]):
+        while node.flow_style and pairs and pairs[-1][1].value == "" and _is_unquoted(pairs[-1][0]):
             if not (_is_open(item, "()") or (key.value == "kernel" and _is_open(item, "<>"))):
                 break
             item = _joined(item, pairs.pop()[0])
         yield key, item
 
 
-def _is_plain(node: yaml.Node) -> bool:
+def _is_unquoted(node: yaml.Node) -> bool:
     return isinstance(node, yaml.ScalarNode) and not node.style
 
 
 def _is_open(node: yaml.Node, brackets: str) -> bool:
-    return _is_plain(node) and node.value.count(brackets[0]) > node.value.count(brackets[1])
+    """Whether the node is unquoted text that opens more of these brackets than it closes."""
+    return _is_unquoted(node) and node.value.count(brackets[0]) > node.value.count(brackets[1])
 
 
 def _joined(head: yaml.Node, tail: yaml.Node) -> yaml.Node:

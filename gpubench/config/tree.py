@@ -25,7 +25,7 @@ class Tree:
         self.file = file
         self.name = file.parent.name if file.name == EXPERIMENT_FILE else file.stem
         self._config_dir = config_dir
-        # By the name that Hydra knows: the package and the content. The last word comes first.
+        # By the name that Hydra knows: each file's package and content.
         self._configs: dict[str, tuple[str | None, dict[str, Any]]] = {}
         self._files: dict[Path, str] = {}
         # Each file that has been read.
@@ -36,6 +36,7 @@ class Tree:
         self._group_folders = [own, *filter(None, [config_dir]), *bases]
 
     def config(self, name: str) -> tuple[str | None, dict[str, Any]] | None:
+        """The package and the content of what Hydra calls `name`, such as `sizes/large`."""
         name = name.removesuffix(".yaml")
         group, _, option = name.rpartition("/")
         if name not in self._configs and group and (file := self.options(group).get(option)):
@@ -43,39 +44,50 @@ class Tree:
         return self._configs.get(name)
 
     def options(self, group: str) -> dict[str, Path]:
-        """A folder that is named like a setting is no group: `device=cuda` must still work."""
-        if group in RESERVED_NAMES:
+        """The files of a config group, by name."""
+        # A folder that is named like a setting is no group: `device=cuda` must still work.
+        if not group or group in RESERVED_NAMES:
             return {}
         return {
             file.stem: file
             for folder in reversed(self._group_folders)
             for file in (folder / group).glob("*.yaml")
-            if group and file.name != EXPERIMENT_FILE
+            if file.name != EXPERIMENT_FILE
         }
 
     def groups(self, parent: str) -> list[str]:
-        below = {path.name for it in self._group_folders for path in (it / parent).glob("[!.]*/")}
-        return [name for name in below if self.options(f"{parent}/{name}".lstrip("/"))]
+        """The config groups inside the group `parent`, or at the top if that is empty."""
+        names = {
+            path.name for folder in self._group_folders for path in (folder / parent).glob("[!.]*/")
+        }
+        return [name for name in names if self.options(f"{parent}/{name}".lstrip("/"))]
 
-    def _add(self, file: Path, below: tuple[Path, ...]) -> str:
-        if file in below:
-            cycle = " -> ".join(map(str, (*below, file)))
+    def _add(self, file: Path, dependents: tuple[Path, ...]) -> str:
+        """Reads the file and its bases, and returns its name for Hydra.
+
+        `dependents` are the files that build on it, starting with the experiment's own.
+        """
+        if file in dependents:
+            cycle = " -> ".join(map(str, (*dependents, file)))
             raise InputError(f"These build on each other: {cycle}. Take one out of `defaults`.")
         if file in self._files:
             return self._files[file]
-        name = self._files[file] = f"{ROOT}_base_{len(self._files)}" if below else ROOT
+        name = self._files[file] = f"{ROOT}_base_{len(self._files)}" if dependents else ROOT
         package, data = self._read(file, ())
         if "experiment" in data:
             raise InputError(
                 f"{file}: unknown key 'experiment'. To build on one, name it in `defaults`."
             )
         defaults = data.get("defaults") or []
-        defaults = data["defaults"] = defaults if isinstance(defaults, list) else [defaults]
+        if not isinstance(defaults, list):
+            defaults = [defaults]
+        data["defaults"] = defaults
+        # Later entries win, so their folders must come first.
         for index, entry in reversed(list(enumerate(defaults))):
             if isinstance(entry, dict):
                 entry = entry.get("experiment") or entry.get("/experiment")
             if isinstance(entry, str) and (base := find_base(entry, file, self._config_dir)):
-                defaults[index] = self._add(base, (*below, file))
+                defaults[index] = self._add(base, (*dependents, file))
         self._configs[name] = package or "_global_", data
         return name
 
@@ -91,6 +103,7 @@ def literal(text: str) -> str:
 
 
 def _for_hydra(value: Any, keys: Keys) -> Any:
+    """The value under `keys`, changed so that Hydra keeps empty variants and leaves prose alone."""
     if isinstance(value, dict):
         return {key: _for_hydra(item, (*keys, key)) for key, item in value.items()}
     if value is None and keys[:-1] == ("variants",):

@@ -74,6 +74,7 @@ class _Freezer:
         self.of_originals: list[WorkingCopy] = []
 
     def experiment(self) -> Experiment:
+        """The job's experiment, with each of its paths moved into a working copy."""
         experiment = self._job.experiment
         folders = tuple(
             self._experiment_folder(f"{BASES}/{number}" if number else SOURCE, folder)
@@ -113,6 +114,7 @@ class _Freezer:
         return copy
 
     def _experiment_folder(self, home: str, folder: Path) -> Path:
+        """Pins what a run saves of the folder in any case, and returns its place in the copy."""
         copy = self._copy_of(home, folder)
         for name in (EXPERIMENT_FILE, "case.py"):
             copy.pin(copy.folder / name)
@@ -147,7 +149,10 @@ class _Freezer:
     def _pin_sources(
         self, device: DeviceInfo, folders: Mapping[Path, Path], moved: Mapping[str, Path]
     ) -> None:
-        """Pins each variant's source and headers, before any compiler starts."""
+        """Pins each variant's source and headers, before any compiler starts.
+
+        `folders` and `moved` hold the new place of each folder, and of each absolute `source`.
+        """
         builds: dict[WorkingCopy | None, set[Build]] = {}
         for variant in self._job.experiment.variants:
             for build in sample_builds(variant, self._job.experiment, device):
@@ -161,10 +166,11 @@ class _Freezer:
         for copy, own_builds in builds.items():
             assert copy
             for path, content in files_to_save(own_builds, old_headers).items():
-                if content == path:
-                    copy.pin(copy.path_of(path))
-                if content != path or not copy.path_of(path).exists():
-                    copy.put(copy.path_of(path), content)
+                target = copy.path_of(path)
+                if content == path and target.exists():
+                    copy.pin(target)
+                else:
+                    copy.put(target, content)
             for build in own_builds:
                 # Relative include paths start from the folder that holds this file.
                 copy.pin(copy.path_of(experiment_folder(build.source) / EXPERIMENT_FILE))
@@ -187,12 +193,9 @@ def sample_builds(variant: Variant, experiment: Experiment, device: DeviceInfo) 
     points: list[Point] = [first]
     for key, text in variant.expressions(params):
         for name in parse(text).names:
-            values = params[name][1:_MOST_VALUES]
-            points += [
-                {**first, name: value}
-                for value in values
-                if key == "options" or isinstance(value, str)
-            ]
+            for value in params[name][1:_MOST_VALUES]:
+                if key == "options" or isinstance(value, str):
+                    points.append({**first, name: value})
     builds, evaluate = set(), Evaluator(device)
     for point in points:
         # The planner reports an expression that fails, unless `where` leaves that point out.

@@ -15,6 +15,7 @@ from gpubench.config.launching import Multirun
 from gpubench.config.paths import find_experiment
 from gpubench.config.schema import SavedFiles, job_from_config
 from gpubench.config.tree import Tree
+from gpubench.config.values import listed
 from gpubench.errors import InputError
 from gpubench.jobs.attempt import Entry, Reporter
 from gpubench.jobs.engine import run_job
@@ -77,19 +78,23 @@ def _sweep(
     multirun = Multirun.for_saved_jobs(new, launcher)
 
     def launch(reporter: Reporter) -> None:
-        works = [partial(_repeat_job, entry, old, new.absolute()) for entry in pending]
-        multirun.launch_calls(
-            [partial(reporter, *pair) for pair in zip(pending, works, strict=True)]
-        )
+        calls = []
+        for entry in pending:
+            work = partial(_repeat_job, entry, old, new.absolute())
+            calls.append(partial(reporter, entry, work))
+        multirun.launch_calls(calls)
 
     return Sweep(multirun, pending, done).run(launch)
 
 
 def _repeat_job(entry: Entry, old: Path, new: Path) -> Run:
-    before, home = inside(old, entry["folder"]), inside(new, entry["folder"])
-    if not (before / MANIFEST).exists():
-        return _run(_job_not_begun(entry, old), home)
-    return _resume(home) if old == new else _run(saved_job(before, manifest.read(before)), home)
+    """Runs one job of the sweep `old` in the sweep `new`. If they are the same, it resumes."""
+    source, target = inside(old, entry["folder"]), inside(new, entry["folder"])
+    if not (source / MANIFEST).exists():
+        return _run(_job_not_begun(entry, old), target)
+    if old == new:
+        return _resume(target)
+    return _run(saved_job(source, manifest.read(source)), target)
 
 
 def _resume(folder: Path) -> Run:
@@ -163,8 +168,10 @@ def _job_not_begun(entry: Entry, sweep: Path) -> Job:
 
 def _possible_file_names(config: Mapping[str, Any]) -> set[str]:
     """The parameter values that could name data files."""
-    listed = [values for key in ("params", "small") for values in (config.get(key) or {}).values()]
-    values = [item for each in listed for item in (each if isinstance(each, list) else [each])]
+    values = []
+    for point in [config.get("params"), config.get("small"), *(config.get("problems") or [])]:
+        for value in (point or {}).values():
+            values += listed(value)
     return {value for value in values if isinstance(value, str) and {".", "/"} & set(value)}
 
 

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gpubench.config.job import Job
 from gpubench.config.launching import Multirun, SweepJob
 from gpubench.errors import InputError
 from gpubench.jobs.attempt import Ending, Entry, Reporter
@@ -50,34 +51,42 @@ class NewSweep:
         multirun = self._multirun
         for folder in (self.folder, *(each.folder for each in multirun.jobs)):
             refuse_if_used(folder)
-        sweep = Sweep(multirun, [] if multirun.is_search else map(_entry, multirun.jobs))
+        # A search's jobs are known only once it has chosen them.
+        known = [] if multirun.is_search else multirun.jobs
+        sweep = Sweep(multirun, [_entry(job, self.folder) for job in known])
+
+        def launch(reporter: Reporter) -> None:
+            multirun.launch(partial(_run_and_report, reporter, self.folder))
+
         with _undone_if_nothing_ran(self.folder):
-            return sweep.run(lambda reporter: multirun.launch(partial(_do, reporter)), is_new=True)
+            return sweep.run(launch, is_new=True)
 
 
-def _entry(each: SweepJob) -> Entry:
+def _entry(sweep_job: SweepJob, sweep_folder: Path) -> Entry:
+    job = sweep_job.job
     return {
-        "job": each.number,
-        "folder": str(each.folder),
-        "overrides": each.job.overrides,
-        "experiment": each.job.experiment.name,
-        "config": each.job.config,
+        "job": sweep_job.number,
+        "folder": os.path.relpath(sweep_job.folder.resolve(), sweep_folder.resolve()),
+        "overrides": job.overrides,
+        "experiment": job.experiment.name,
+        "config": job.config,
         "error": None,
     }
 
 
-def _do(reporter: Reporter, each: SweepJob) -> float:
-    return reporter(_entry(each), partial(_run, each, reporter.folder / _FIRST_SEEN))
+def _run_and_report(reporter: Reporter, sweep_folder: Path, sweep_job: SweepJob) -> float:
+    job = replace(sweep_job.job, first_seen=reporter.folder / _FIRST_SEEN)
+    return reporter(_entry(sweep_job, sweep_folder), partial(_run, job, sweep_job.folder))
 
 
-def _run(each: SweepJob, first_seen: Path) -> Run:
+def _run(job: Job, folder: Path) -> Run:
     from gpubench.jobs.engine import run_job
 
-    return run_job(replace(each.job, first_seen=first_seen), each.folder)
+    return run_job(job, folder)
 
 
 class Sweep:
-    """What `-m`, `resume` and `rerun` share. `done` are the jobs that need not run again."""
+    """Runs the `pending` jobs for `-m`, `resume` or `rerun`, and merges them with those `done`."""
 
     def __init__(
         self, multirun: Multirun, pending: Iterable[Entry], done: Iterable[Entry] = ()
@@ -124,20 +133,24 @@ class Sweep:
                 )
             raise
         except Exception as error:
-            culprit = "sweeper" if self._multirun.is_search else "launcher"
-            say(
-                f"The {'' if self._multirun.is_search else f'{launcher} '}{culprit} failed: {error}"
-            )
+            culprit = "sweeper" if self._multirun.is_search else f"{launcher} launcher"
+            say(f"The {culprit} failed: {error}")
             return f"the {culprit} failed: " + str(error).strip().partition("\n")[0]
-        best = min(self._endings, key=lambda job: self._endings[job].time_us, default=None)
-        if self._multirun.is_search and best is not None:
-            time_us = self._endings[best].time_us
-            found = f"The best was {self._named(best)}, at {time_us:.4g} µs."
-            say(found if math.isfinite(time_us) else "No job was timed, so none is the best.")
+        if self._multirun.is_search and self._endings:
+            self._announce_best()
         return "it ended without saying why"
+
+    def _announce_best(self) -> None:
+        best = min(self._endings, key=lambda job: self._endings[job].time_us)
+        time_us = self._endings[best].time_us
+        if math.isfinite(time_us):
+            say(f"The best was {self._named(best)}, at {time_us:.4g} µs.")
+        else:
+            say("No job was timed, so none is the best.")
 
     @contextmanager
     def _watching(self, reports: Path) -> Iterator[None]:
+        """Until the block ends, announces each job whose report appears in that folder."""
         ended = threading.Event()
 
         def watch() -> None:
@@ -160,8 +173,10 @@ class Sweep:
     def _announce(self, reports: Path) -> None:
         from gpubench.store.merge import register
 
-        for job in sorted({int(it.stem) for it in reports.glob("[0-9]*.json")} - {*self._endings}):
+        reported = {int(path.stem) for path in reports.glob("[0-9]*.json")}
+        for job in sorted(reported - self._endings.keys()):
             report = json.loads((reports / f"{job}.json").read_bytes())
+            # A search makes up its jobs as it goes.
             if job not in self._pending:
                 self._pending[job] = report["entry"]
                 register(self._folder, self._entries(None))
@@ -179,14 +194,16 @@ class Sweep:
             raise _NothingRan(f"No job could start. {next(iter(refused), unfinished)}")
 
     def _entries(self, unfinished: str | None) -> list[Entry]:
-        return self._done + [
-            {**entry, "error": self._endings.get(job, Ending("", unfinished)).error}
-            for job, entry in self._pending.items()
-        ]
+        """The manifest's `jobs`. `unfinished` is the error of each job that has not ended."""
+        entries = list(self._done)
+        for job, entry in self._pending.items():
+            error = self._endings[job].error if job in self._endings else unfinished
+            entries.append({**entry, "error": error})
+        return entries
 
 
 def _keep_only_logs(submitit_folder: Path) -> None:
-    """submitit's scripts and pickles are full of this machine's paths, and its logs have some."""
+    """Deletes submitit's scripts and pickles, and takes this machine's paths out of its logs."""
     for path in submitit_folder.glob("*/*"):
         if path.suffix in (".out", ".err"):
             path.write_text(portable(path.read_text(errors="replace")))
@@ -213,7 +230,10 @@ def _undone_if_nothing_ran(folder: Path) -> Iterator[None]:
         yield
     except _NothingRan:
         for path in set(folder.iterdir()) - before:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
         for path in missing:
             if not any(path.iterdir()):
                 path.rmdir()

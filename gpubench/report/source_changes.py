@@ -1,17 +1,21 @@
 """The files that differ between the working tree and the revision of a run with `against=`."""
 
 import os
+import re
 from dataclasses import dataclass
 from difflib import unified_diff
 from itertools import islice
 from pathlib import Path
 
+from gpubench.compile.header_folders import INDEX, SAVED_HEADERS
 from gpubench.store import snapshot
 from gpubench.store.folder import AGAINST, inside
 from gpubench.store.run import Run
 
 # Of the files that the revision lacks, only these count. A run also saves notes and the like.
 _CODE_SUFFIXES = (".py", ".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc", ".c", ".inl", ".yaml")
+# Where a run keeps a header from CPATH or an absolute -I, which says nothing to a reader.
+_SAVED_HEADERS = re.compile(rf".*{SAVED_HEADERS}/\d+/")
 _MOST_BYTES = 2**20
 _MOST_LINES = 1000
 
@@ -47,8 +51,8 @@ def source_changes(run: Run) -> list[SourceChange]:
     for name in sorted({*old, *added}):
         old_path, old_hash = old.get(name, (None, None))
         new_path, new_hash = new.get(name, (None, None))
-        if old_hash != new_hash:
-            changes.append(SourceChange(name, old_path, new_path))
+        if old_hash != new_hash and not name.endswith(f"{SAVED_HEADERS}/{INDEX}"):
+            changes.append(SourceChange(_SAVED_HEADERS.sub("", name), old_path, new_path))
     return changes
 
 

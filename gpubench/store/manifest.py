@@ -80,7 +80,7 @@ def describe(job: Job, card: Card, compiler: str) -> Manifest:
         "flags": [],
         "notes": [],
         "packages": dict(_versions()),
-        "git_commit": _git_commit(experiment.file) if experiment.folders else None,
+        "git_commit": _git_commit(job),
         "settings": asdict(job.settings),
         "overrides": without_hydra(job.overrides),
         "config": job.config,
@@ -147,8 +147,13 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _git_commit(file: Path) -> str | None:
-    """The checked-out commit, if git tracks the file, rather than merely lying around it."""
+def _git_commit(job: Job) -> str | None:
+    """The checked-out commit, if git tracks the experiment. A rerun has that of the first run."""
+    if job.saved_run:
+        return read(job.saved_run)["git_commit"]
+    if not job.experiment.folders:
+        return None
+    file = job.experiment.file
     try:
         is_tracked = bool(git(file.parent, "ls-files", "--", file.name))
         return git(file.parent, "rev-parse", "HEAD") if is_tracked else None

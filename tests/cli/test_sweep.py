@@ -115,5 +115,5 @@ def test_a_sweep_runs_on_a_real_slurm_cluster(tmp_path_factory):
     assert "1 wrong (failed: twice)" in ended.stderr
     rows, errors = outcome("status")
     assert rows == [[1, "wrong"], [2, "checked"]]
-    assert [error and "the launcher failed" in error for error in errors] == [True, None, None]
+    assert [error and "launcher failed" in error for error in errors] == [True, None, None]
     assert "_slurm_rpc_submit_batch_job" in (cluster / "slurmctld.log").read_text()

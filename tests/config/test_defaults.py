@@ -147,3 +147,9 @@ def test_a_group_is_swept():
     for word in ("+params=few,many", "+params=glob(*)"):
         jobs = Multirun(["experiment=./base", word]).jobs
         assert [each.job.experiment.params["n"] for each in jobs] == [(1,), (2,)]
+
+
+def test_points_cannot_be_listed_on_the_command_line_beside_a_group_of_them():
+    write({"base/problems/few.yaml": "- {m: 1}"})
+    with pytest.raises(InputError, match=r"write \+problems=NAME"):
+        compose_job("./base", ["+problems=[{m:2}]"])
