@@ -10,9 +10,9 @@ TIMEFORMAT='%1R s'
 
 # Leaves what the READMEs, the analyses and gpubench's own commands read. `gpubench report` draws
 # the page again, and results.parquet and the manifest hold all that the CSV and .hydra/ do. Of the
-# profiler's source lines, it keeps those of the rows in which a cause names some.
+# machine code and the profiler's source lines, it keeps those of the rows that the page explains.
 prune() {
-    rm -rf "$1"/{.hydra,report.html,results.csv,plots/*.svg}
+    rm -rf "$1"/{.hydra,report.html,results.csv}
     python - "$1" <<'PYTHON'
 import sys
 
@@ -34,8 +34,8 @@ run = gpubench.load(sys.argv[1])
 rows = run.results.query(LISTED.get(run.manifest["experiment"], "index < 0"))
 kept = {f"{stem}.sass" for code in rows.code for stem in code.split()}
 for step in steps(Results(run)):
-    if any(reason.blame.lines for reason in step.reasons):
-        kept.add((step.parent if step.reasons[0].improved else step.child)["lines"])
+    for row in (step.parent, step.child):
+        kept |= {row["lines"], *(f"{stem}.sass" for stem in row["code"].split())}
 for path in run.folder.glob("compiled/*"):
     if path.name not in kept:
         path.unlink()

@@ -22,6 +22,8 @@ from gpubench.store.snapshot import kept_folders
 
 @dataclass(frozen=True)
 class Rendered:
+    """What an analysis returned, in a form that can be saved."""
+
     answer: str
     tables: dict[str, Table]
     # Name: its files, by suffix.
@@ -29,7 +31,7 @@ class Rendered:
 
 
 def script_of(run: Run, code_folders: Sequence[Path] = ()) -> Path:
-    """The experiment's own, or else that of the first experiment that it builds on."""
+    """The experiment's `analysis.py`, or else that of the first experiment that it builds on."""
     folders = kept_folders(run.folder, run.manifest)
     saved = [inside(run.folder, str(folder / "analysis.py")) for folder in folders]
     scripts = [folder / "analysis.py" for folder in code_folders] or saved
@@ -37,7 +39,7 @@ def script_of(run: Run, code_folders: Sequence[Path] = ()) -> Path:
 
 
 def analyse(run: Run, script: Path) -> Rendered:
-    """Saves nothing, so a failure, which raises `InputError`, leaves nothing half done."""
+    """Runs the script and returns what it found. Saves nothing. Raises `InputError` if it fails."""
     with house_style(), usercode.imported(script) as functions:
         if "analyse" not in functions:
             raise InputError(
@@ -74,7 +76,7 @@ def _named(field: str, items: object, kind: type) -> dict[str, Any]:
 
 
 def _plain(table: DataFrame) -> Table:
-    """An index that says something, as a pivot's does, becomes the first columns."""
+    """The dataframe as JSON values. A meaningful index, like a pivot's, becomes columns."""
     if any(table.index.names) or table.index.inferred_type not in ("integer", "empty"):
         names = [name or "" for name in table.index.names]
         table = table.reset_index(names=names, allow_duplicates=True)

@@ -27,7 +27,7 @@ _MATPLOTLIB = RLock()
 
 
 def warm_up() -> None:
-    """Pays for the imports and the template, so that another thread's wait can hide them."""
+    """Loads matplotlib and the template. A job does this in a thread while it waits for rows."""
     with _MATPLOTLIB:
         import matplotlib.backends.backend_svg  # noqa: F401
 
@@ -67,6 +67,7 @@ def write_side_by_side(runs: SideBySide, folder: Path) -> None:
 
 
 def _job(run: Run, analyse: bool, code_folders: Sequence[Path]) -> Summary:
+    """Saves one job's analysis and plots, and returns what its page shows."""
     from gpubench.report import analysis
     from gpubench.report.plots.standard import further_figures, standard_figures
 
@@ -93,6 +94,7 @@ def _job(run: Run, analyse: bool, code_folders: Sequence[Path]) -> Summary:
 
 
 def _sweep(run: Run, analyse: bool) -> str:
+    """Saves a sweep's plots and its jobs' pages, and returns its own page."""
     from gpubench.report.html import page
     from gpubench.report.plots.standard import sweep_figures
 
@@ -112,7 +114,7 @@ def _draw(folder: Path, figures: Mapping[str, Figure]) -> dict[str, str]:
 
 
 def _save(folder: Path, pictures: Mapping[str, Mapping[str, bytes]]) -> dict[str, str]:
-    """Returns each picture's name by the stem of its files."""
+    """Writes the pictures to `plots/`, and returns each one's name by the stem of its files."""
     names: dict[str, str] = {}
     plots = inside(folder, "plots")
     plots.mkdir(exist_ok=True)

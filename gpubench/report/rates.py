@@ -14,15 +14,17 @@ _PREFIXES = (("T", 1e3), ("G", 1.0), ("M", 1e-3), ("", 1e-9))
 
 @dataclass(frozen=True)
 class RateUnit:
+    # Such as TFLOP/s.
     name: str
+    # How many billion operations a second that is.
     gops_per_s: float
 
     @classmethod
     def of(cls, rows: Iterable[Row]) -> "RateUnit":
-        """One that suits the fastest row. It says FLOP only if all are known to count those."""
+        """A unit that suits the fastest row. It says FLOP only if all rows are floating-point."""
         rated = [row for row in rows if row["gops_per_s"]]
         top = max((row["gops_per_s"] for row in rated), default=1)
-        prefix, size = next((each for each in _PREFIXES if top >= each[1]), _PREFIXES[-1])
+        prefix, size = next(((p, size) for p, size in _PREFIXES if top >= size), _PREFIXES[-1])
         floating = rated and all(_FLOATING.search(row.get("arithmetic") or "") for row in rated)
         return cls(f"{prefix}{'FLOP' if floating else 'op'}/s", size)
 
@@ -36,4 +38,4 @@ class RateUnit:
 def ceilings(rows: Iterable[Row]) -> dict[str, float]:
     """The card's top rate in Gop/s for each kind of arithmetic in these rows, the highest first."""
     found = {r["arithmetic"]: r["gops_per_s"] / r["peak_share"] for r in rows if r["peak_share"]}
-    return dict(sorted(found.items(), key=lambda each: -each[1]))
+    return {kind: found[kind] for kind in sorted(found, key=lambda kind: -found[kind])}

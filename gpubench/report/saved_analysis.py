@@ -36,6 +36,7 @@ class SavedAnalysis:
 
     @property
     def shown(self) -> dict[str, str]:
+        """All the figures that the page shows."""
         return self.figures | self.standard_figures
 
     @classmethod

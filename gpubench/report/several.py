@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from gpubench.errors import InputError
 from gpubench.model import Row
@@ -20,17 +21,27 @@ from gpubench.store.run import Run, load_jobs
 
 RUN = "run"
 
-Fact = Callable[[Run], object]
-# A name has each of these in which the runs differ,
-_NAMED: Sequence[Fact] = (
+
+def _cache_state(run: Run) -> str:
+    timing = run.manifest["settings"].get("timing")
+    return f"{timing} cache" if timing else ""
+
+
+def _driver(run: Run) -> str:
+    driver = run.manifest["device"].get("driver")
+    return f"driver {driver}" if driver else ""
+
+
+# A run's name has each of these facts in which the runs differ.
+_MAIN_FACTS: Sequence[Callable[[Run], object]] = (
     lambda run: run.manifest["experiment"],
     lambda run: run.manifest["device"].get("name"),
-    lambda run: (mode := run.manifest["settings"].get("timing")) and f"{mode} cache",
+    _cache_state,
     lambda run: "sustained load" if (run.results["load"] == "sustained").any() else "bursts",
 )
-# and each of these that tells more of them apart.
-_TIE_BREAKERS: Sequence[Fact] = (
-    lambda run: (driver := run.manifest["device"].get("driver")) and f"driver {driver}",
+# Each of these is added only if it tells more of the runs apart.
+_TIE_BREAKERS: Sequence[Callable[[Run], object]] = (
+    _driver,
     lambda run: (run.manifest.get("started") or "")[:10],
     lambda run: run.folder.resolve().name,
     lambda run: run.folder.resolve().parent.name,
@@ -38,14 +49,18 @@ _TIE_BREAKERS: Sequence[Fact] = (
 
 
 def named(runs: Sequence[Run]) -> dict[str, Run]:
-    """Each under the fewest words that tell it from the others."""
+    """The runs by name. A name has the fewest words that tell its run from the others."""
+
+    def distinct(names: list[str]) -> int:
+        return len(set(names) - {""})
+
     names = [""] * len(runs)
-    for fact in (*_NAMED, *_TIE_BREAKERS):
+    for fact in (*_MAIN_FACTS, *_TIE_BREAKERS):
         values = [fact(run) for run in runs]
-        longer = list(map(dotted, names, values))
-        if len(set(values)) > 1 and (fact in _NAMED or len({*longer, ""}) > len({*names, ""})):
+        longer = [dotted(name, value) for name, value in zip(names, values, strict=True)]
+        if len(set(values)) > 1 and (fact in _MAIN_FACTS or distinct(longer) > distinct(names)):
             names = longer
-    if len(set(names) - {""}) < len(runs):
+    if distinct(names) < len(runs):
         names = [dotted(name, f"run {place}") for place, name in enumerate(names, 1)]
     return dict(zip(names, runs, strict=True))
 
@@ -57,39 +72,48 @@ def combined(runs: Mapping[str, Run] | Iterable[Run]) -> Run:
         raise ValueError("plot() needs a run, or a list or dict of runs. gpubench.load opens one.")
     names = list(map(str, runs)) if isinstance(runs, Mapping) else list(named(given))
     parts = {place: (run.results, run.samples.head(0)) for place, run in enumerate(given)}
+    # Stacking puts each row's place among the runs into the column that sweeps use for jobs.
     results, samples = tables.stack(parts)
     results[RUN] = [names[place] for place in results.pop(tables.JOB)]
     if any(tables.JOB in run.results for run in given):
-        jobs = [run.results.get(tables.JOB, [0] * len(run.results)) for run in given]
-        results[tables.JOB] = [job for each in jobs for job in each]
-    manifests = [run.manifest for run in given]
-    on_host = all(each["device"].get("kind") == "host" for each in manifests)
-    manifest = {
-        "question": " ".join(dict.fromkeys(each["question"] for each in manifests)),
-        "variants": list(dict.fromkeys(name for each in manifests for name in each["variants"])),
-        "kind": "run" if len({tuple(each["variants"][:1]) for each in manifests}) == 1 else "",
-        "copies": {name: it["copy_gb_per_s"] for name, it in zip(names, manifests, strict=True)},
+        results[tables.JOB] = [
+            job for run in given for job in run.results.get(tables.JOB, [0] * len(run.results))
+        ]
+    manifests = {name: run.manifest for name, run in zip(names, given, strict=True)}
+    return Run(given[0].folder, results, samples, _combined_manifest(manifests))
+
+
+def _combined_manifest(by_name: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """The few keys that a plot reads."""
+    manifests = list(by_name.values())
+    baselines = {tuple(manifest["variants"][:1]) for manifest in manifests}
+    on_host = all(manifest["device"].get("kind") == "host" for manifest in manifests)
+    variants = (name for manifest in manifests for name in manifest["variants"])
+    return {
+        "question": " ".join(dict.fromkeys(manifest["question"] for manifest in manifests)),
+        "variants": list(dict.fromkeys(variants)),
+        # A plot names the baseline only for the kind `run`.
+        "kind": "run" if len(baselines) == 1 else "",
+        "copy_gb_per_s_by_run": {name: by_name[name]["copy_gb_per_s"] for name in by_name},
         "device": manifests[0]["device"] if on_host else {},
     }
-    return Run(given[0].folder, results, samples, manifest)
 
 
 @dataclass(frozen=True)
 class SideBySide:
+    """Several runs, by name, as one report shows them."""
+
     summaries: dict[str, Summary]
 
     @classmethod
     def of(cls, runs: Iterable[Run]) -> SideBySide:
         """Each job of a sweep counts as a run."""
-        single = [
-            each
-            for run in runs
-            for each in (
-                load_jobs(run.folder, run.manifest["jobs"]).values()
-                if run.manifest["kind"] == "sweep"
-                else [run]
-            )
-        ]
+        single: list[Run] = []
+        for run in runs:
+            if run.manifest["kind"] == "sweep":
+                single += load_jobs(run.folder, run.manifest["jobs"]).values()
+            else:
+                single.append(run)
         if not single:
             raise InputError(
                 "No job of these sweeps saved a result. `gpubench report RUN` says why."

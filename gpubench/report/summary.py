@@ -163,7 +163,7 @@ def named_jobs(numbers: Iterable[int]) -> str:
 def sweep_conditions(jobs: list[JobSummary]) -> str:
     all_results = [job.summary.results for job in jobs if job.summary]
     cards = ["CPU (not timed)" if r.on_host else r.manifest["device"]["name"] for r in all_results]
-    failed = sum(any(each.failed for each in job.notices) for job in jobs)
+    failed = sum(any(notice.failed for notice in job.notices) for job in jobs)
     return dotted(count(len(jobs), "job"), listing(cards), failed and f"{failed:,} with failures")
 
 

@@ -101,7 +101,7 @@ def draw_rows(
         if marks.empty:
             continue
         at = np.array([places[x] for x in marks["x"]]) + (lane % lanes - (lanes - 1) / 2) * pitch
-        y, low, high = (marks[each].to_numpy(float) for each in ("y", "low", "high"))
+        y, low, high = (marks[part].to_numpy(float) for part in ("y", "low", "high"))
         if bars:
             hatch = None if look.dashes == "-" or lanes == 1 else "////"
             height = pitch * (0.8 if lanes == 1 else 0.9)

@@ -40,13 +40,19 @@ _SELF_EXPLAINING = ("variant", "problem", "problem_name", "job", RUN)
 
 @dataclass(frozen=True)
 class _Chart:
+    """What is to be drawn, and how."""
+
+    # The names of the two columns.
     x: str
     y: str
     points: DataFrame
+    # The distinct values of x.
     xs: list[Any]
     series: marks.Looks
-    lines: bool
-    log: bool
+    # Whether x is numeric, and gives lines. Otherwise it gives bars or dots.
+    has_lines: bool
+    # Whether the measurement's axis is logarithmic.
+    is_log: bool
     # For each panel that has one, a value to mark on the measurement's axis, and its name.
     references: dict[Any, tuple[float, str]]
     # What 1 on that axis stands for.
@@ -69,12 +75,12 @@ class _Chart:
 
     @property
     def reference_in_subtitle(self) -> bool:
-        """Above an upright line, its name would run into the panel's title."""
-        return not self.lines and bool((self.points["panel"] != "").any())
+        """Whether a ceiling is named under the title, as it would run into a panel's own."""
+        return not self.has_lines and bool((self.points["panel"] != "").any())
 
     @property
-    def bars(self) -> bool:
-        return not (self.lines or self.log) and len(self.xs) * self.lanes <= _MOST_BARS
+    def has_bars(self) -> bool:
+        return not (self.has_lines or self.is_log) and len(self.xs) * self.lanes <= _MOST_BARS
 
 
 def plot(
@@ -158,22 +164,17 @@ def _y_title_and_unit(run: Run, rows: DataFrame, y: str, ylabel: str | None) -> 
 
 
 def _panels_for_runs(rows: DataFrame, panels: str | None) -> DataFrame:
+    """The rows, with a column that gives each run its own panels."""
     if RUN not in rows:
         raise ValueError(
             "With several runs, rows= needs a column 'run' that names each row's run. "
             "Add it with run.results.assign(run='H100')."
         )
-    # A row that does not use a knob has a place in each of its panels.
-    parts = (
-        [
-            rows.assign(**{_PANEL: rows[RUN] + f" · {_named(panels, value)}"})[
-                rows[panels].isin([value]) | rows[panels].isna()
-            ]
-            for value in distinct(rows[panels])
-        ]
-        if panels
-        else []
-    )
+    parts = []
+    for value in distinct(rows[panels]) if panels else []:
+        # A row that does not use a knob has a place in each of its panels.
+        own = rows[rows[panels].isin([value]) | rows[panels].isna()]
+        parts.append(own.assign(**{_PANEL: own[RUN] + f" · {_named(str(panels), value)}"}))
     return concat(parts) if parts else rows.assign(**{_PANEL: rows[RUN]})
 
 
@@ -200,7 +201,7 @@ def _chart(
 
 
 def _series(run: Run, rows: DataFrame, by: str | None, drawn: set[Any]) -> marks.Looks:
-    """A look depends on the place in the whole run, so a variant keeps it in every figure."""
+    """Each series' name and look. A variant has the same look in every figure of a run."""
     if by is None:
         return {"": ("", Look.of(0 if user_has_style() else 1))}
     known = distinct(run.results[by]) if by in run.results else []
@@ -219,7 +220,7 @@ def _series(run: Run, rows: DataFrame, by: str | None, drawn: set[Any]) -> marks
 
 
 def _named(column_name: str, value: Any) -> str:
-    """Text speaks for itself, but a number needs its column's name."""
+    """A value as a label: text as it is, and a number as `name=value`."""
     name = column_name.removeprefix(PARAM_PREFIX)
     if value == "":
         return f"no {name}"
@@ -227,6 +228,7 @@ def _named(column_name: str, value: Any) -> str:
 
 
 def _reference(run: Run, rows: DataFrame, y: str) -> tuple[float, str] | None:
+    """The value and name of the dashed line that `y` is read against, if there is one."""
     if y.endswith("speedup"):
         return 1, ""
     if y == "copy_share":
@@ -238,8 +240,8 @@ def _reference(run: Run, rows: DataFrame, y: str) -> tuple[float, str] | None:
         kind, ceiling = next(iter(ceilings(rated).items()), ("", 0))
         name = f"{kind} peak, {RateUnit.of(rated).text(ceiling)}"
     elif scales.is_bandwidth(y):
-        copies = run.manifest.get("copies")
-        copy = copies.get(rows[RUN].iloc[0]) if copies else run.manifest.get("copy_gb_per_s")
+        by_run = run.manifest.get("copy_gb_per_s_by_run")
+        copy = by_run.get(rows[RUN].iloc[0]) if by_run else run.manifest.get("copy_gb_per_s")
         ceiling, name = copy or 0, f"device copy, {number(copy or 0)} GB/s"
     else:
         return None
@@ -253,23 +255,23 @@ def _canvas(chart: _Chart, panels: list[Any]) -> tuple[FramedFigure, dict[Any, A
     is_narrow = size is not None and size[0] < NARROW_INCHES
     across = min(len(panels), 2 if len(panels) == 4 or is_narrow else 3)
     down = ceil(len(panels) / across)
-    if chart.lines:
+    if chart.has_lines:
         height = 3.9 if len(panels) == 1 else 0.5 + 2.7 * down
     else:
         row_height = (
-            0.14 + 0.19 * chart.lanes if chart.bars else min(0.22 + 0.06 * chart.lanes, 0.6)
+            0.14 + 0.19 * chart.lanes if chart.has_bars else min(0.22 + 0.06 * chart.lanes, 0.6)
         )
         height = 0.5 + down * min(0.45 + row_height * max(len(chart.xs), 2), 40)
     figure = FramedFigure(*(size or ((7.0, 8.4, 10.0)[across - 1], height)))
     peaks = chart.points.groupby("panel", sort=False)["y"].max()
     # One scale lets panels be compared, unless it would flatten some of them.
-    alike = chart.log or chart.references or peaks.max() <= 6 * peaks.min()
+    alike = chart.is_log or chart.references or peaks.max() <= 6 * peaks.min()
     grid = figure.subplots(
         down,
         across,
         squeeze=False,
-        sharex=chart.lines or bool(alike),
-        sharey=not chart.lines or bool(alike),
+        sharex=chart.has_lines or bool(alike),
+        sharey=not chart.has_lines or bool(alike),
     ).ravel()
     for spare in grid[len(panels) :]:
         spare.remove()
@@ -287,26 +289,28 @@ def _draw_panel(axes: Axes, chart: _Chart, panel: Any) -> None:
         axes.set_axis_off()
         axes.text(0.5, 0.5, f"No row has a value for {chart.y}.", color=muted_colour(), ha="center")
         return
-    if chart.log:
-        (axes.set_yscale if chart.lines else axes.set_xscale)("log")
-    if chart.lines:
+    if chart.is_log:
+        (axes.set_yscale if chart.has_lines else axes.set_xscale)("log")
+    if chart.has_lines:
         marks.draw_lines(axes, points, chart.series)
         scales.parameter_axis(axes, chart.x, np.array(chart.xs, float))
         # The name of a ceiling needs room between its line and a frame above it.
         is_tight = panel in chart.references and axes.spines["top"].get_visible()
         axes.margins(x=0.03, y=0.18 if is_tight else 0.08)
     else:
-        marks.draw_rows(axes, points, chart.series, chart.xs, chart.y, chart.bars, chart.unit)
+        marks.draw_rows(axes, points, chart.series, chart.xs, chart.y, chart.has_bars, chart.unit)
     if panel in chart.references:
         value, name = chart.references[panel]
-        marks.draw_reference(axes, value, "" if chart.reference_in_subtitle else name, chart.lines)
+        marks.draw_reference(
+            axes, value, "" if chart.reference_in_subtitle else name, chart.has_lines
+        )
     values = chart.points["y"].to_numpy()
-    scales.measure_ticks(axes.yaxis if chart.lines else axes.xaxis, chart.y, values, chart.unit)
-    if not chart.log and values.min() >= 0:
+    scales.measure_ticks(axes.yaxis if chart.has_lines else axes.xaxis, chart.y, values, chart.unit)
+    if not chart.is_log and values.min() >= 0:
         # From zero, so that a small difference looks small.
-        axes.update_datalim([(0, 0)], updatex=not chart.lines, updatey=chart.lines)
+        axes.update_datalim([(0, 0)], updatex=not chart.has_lines, updatey=chart.has_lines)
         for line in axes.lines:
-            (line.sticky_edges.y if chart.lines else line.sticky_edges.x).append(0)
+            (line.sticky_edges.y if chart.has_lines else line.sticky_edges.x).append(0)
         axes.autoscale_view()
 
 
@@ -314,11 +318,11 @@ def _label_axes(
     grid: list[Axes], chart: _Chart, xlabel: str | None, y_title: str, y_is_callers: bool
 ) -> None:
     x_title = column(chart.x).heading if xlabel is None else xlabel
-    if xlabel is None and chart.x in _SELF_EXPLAINING and not chart.lines:
+    if xlabel is None and chart.x in _SELF_EXPLAINING and not chart.has_lines:
         x_title = ""
     # Each title, and whether the caller wrote it.
     titles = [(x_title, xlabel is not None), (y_title, y_is_callers)]
-    bottom, left = titles if chart.lines else reversed(titles)
+    bottom, left = titles if chart.has_lines else reversed(titles)
     across = grid[0].get_gridspec().ncols  # type: ignore[union-attr]
     labels = [(axes.yaxis.label, left) for axes in grid[::across]]
     for axes in grid[-across:]:
@@ -332,14 +336,14 @@ def _label_axes(
 
 def _handles(figure: Figure, chart: _Chart) -> dict[str, Any]:
     """What stands for each series in a legend, by its name."""
-    drawn: list[Any] = [each for axes in figure.axes for each in (*axes.lines, *axes.containers)]
-    handles = {each.get_label(): each for each in drawn}
+    drawn: list[Any] = [mark for axes in figure.axes for mark in (*axes.lines, *axes.containers)]
+    handles = {mark.get_label(): mark for mark in drawn}
     return {name: handles[name] for name, _ in chart.series.values()}
 
 
 def _end_labels(figure: Figure, chart: _Chart) -> Sequence[Text]:
     """Names the lines at their ends, if there is one panel and all lines reach its right edge."""
-    if chart.lines and len(figure.axes) == 1 and len(chart.series) <= _MOST_END_LABELS:
+    if chart.has_lines and len(figure.axes) == 1 and len(chart.series) <= _MOST_END_LABELS:
         ends = chart.points[chart.points["x"] == chart.xs[-1]]
         if len(ends) == len(chart.series):
             return marks.label_ends(figure.axes[0], ends, chart.series)

@@ -84,7 +84,7 @@ def points_of(
 def _everywhere(
     points: pd.DataFrame, role: str, column: str, values: list[Hashable]
 ) -> pd.DataFrame:
-    """A variant that does not use a knob has the same result at each of its values."""
+    """Repeats the points of a variant that does not use a knob, at each of that knob's values."""
     unused = points[role].isna()
     if not (unused.any() and column.startswith(PARAM_PREFIX)):
         return points[~unused]
@@ -99,6 +99,7 @@ def _floats(rows: pd.DataFrame, column: str) -> np.ndarray:
 
 
 def _interval(rows: pd.DataFrame, y: str) -> tuple[np.ndarray, np.ndarray]:
+    """The low and high ends of y in each row. NaN where there are none."""
     values = _floats(rows, y)
     if f"{y}_low" not in rows and is_rate(y):
         work = values * _floats(rows, "time_us")

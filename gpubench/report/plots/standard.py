@@ -46,46 +46,46 @@ def _plot(run: Run, *columns: str, title: str | None, **options: Any) -> Figure:
 def standard_figures(results: Results) -> dict[str, Figure]:
     """The plots of a run whose analysis drew none, by the stem of their files."""
     run = results.run
-    rows, of = _shown_variants(results, run.results)
+    rows, title_note = _shown_variants(results, run.results)
     if not results.timed:
-        return _compiler_figures(run, rows[rows["problem"] == results.headline], of)
+        return _compiler_figures(run, rows[rows["problem"] == results.headline], title_note)
     rows = rows[rows["status"] == Status.OK]
-    y = _measure(rows)
+    y = _y_column(rows)
     headline = rows[rows["problem"] == results.headline]
     figures = {}
     sizes = _problem_axes(rows, results)
     knobs = _varied(headline, results.knob_params)
     if headline["variant"].nunique() > 1 or not (sizes or knobs):
         figures["variants"] = _plot(
-            run, "variant", rows=headline, title=f"Time{of}" if of else None
+            run, "variant", rows=headline, title=f"Time{title_note}" if title_note else None
         )
     if sizes:
-        figures["problems"] = _across(run, rows, sizes[0], y, sizes[1:], of)
+        figures["problems"] = _across(run, rows, sizes[0], y, sizes[1:], title_note)
     # Times that span decades hide the gaps between variants.
     if sizes and y == "time_us" and len(gains := _against_baseline(results, rows)):
-        figures["speedup"] = _across(run, gains, sizes[0], "speedup", sizes[1:], of)
+        figures["speedup"] = _across(run, gains, sizes[0], "speedup", sizes[1:], title_note)
     for knob in knobs[:_MOST_KNOBS]:
         name = knob.removeprefix(PARAM_PREFIX)
-        figures[f"knob_{name}"] = _across(run, headline, knob, y, [], of)
+        figures[f"knob_{name}"] = _across(run, headline, knob, y, [], title_note)
     return figures
 
 
 def further_figures(results: Results) -> dict[str, Figure]:
-    """Those that are drawn beside an experiment's own plots too."""
+    """The roofline, energy and search plots, which are drawn beside an analysis's own too."""
     run, figures = results.run, {}
-    rows, of = _shown_variants(results, run.results)
+    rows, title_note = _shown_variants(results, run.results)
     rated = rows[rows["best"] & (rows["peak_share"] > 0) & (rows["bytes"] > 0)]
     if len(rated) and run.manifest["copy_gb_per_s"]:
         figures["roofline"] = roofline(results, records(rated))
     rows = rows[(rows["status"] == Status.OK) & (rows["problem"] == results.headline)]
     if rows["energy_mj"].notna().any():
-        title = f"Energy for one launch{of}"
+        title = f"Energy for one launch{title_note}"
         figures["energy"] = _plot(run, "variant", "energy_mj", rows=rows, title=title)
     if rows["tried_s"].nunique() > 1:
         knobs = [PARAM_PREFIX + name for name in results.knob_params]
         leaders = _leaders(in_bursts(rows)).assign(**dict.fromkeys(knobs))
         load = " in bursts" if (rows["load"] == "sustained").any() else ""
-        title, xlabel = f"The best time so far{load}{of}", "seconds of search"
+        title, xlabel = f"The best time so far{load}{title_note}", "seconds of search"
         figures["search_progress"] = _plot(run, "tried_s", rows=leaders, title=title, xlabel=xlabel)
     return figures
 
@@ -108,42 +108,44 @@ def sweep_figures(sweep: Run, jobs: list[JobSummary]) -> dict[str, Figure]:
     for name in distinct(sweep.results["experiment"])[:_MOST_EXPERIMENTS]:
         rows = sweep.results[sweep.results["experiment"] == name]
         first = all_results[rows["job"].iloc[0]]
-        rows, of = _shown_variants(first, rows.assign(job=rows["job"].map(labels)))
+        rows, title_note = _shown_variants(first, rows.assign(job=rows["job"].map(labels)))
         timed = rows[rows["status"] == Status.OK]
-        rows, y = (timed, _measure(timed)) if len(timed) else (rows, "registers")
+        rows, y = (timed, _y_column(timed)) if len(timed) else (rows, "registers")
         # As if the sweep had no other experiment, so that variants keep their jobs' colours.
         own = {"variants": first.variants} | ({} if len(timed) else first.manifest)
         run = replace(sweep, results=rows, manifest=sweep.manifest | own)
         if rows[y].notna().any():
             sizes = _problem_axes(rows, first)
-            figures[name] = _across_jobs(run, y, sizes, f"{of} in {name}")
+            figures[name] = _across_jobs(run, y, sizes, f"{title_note} in {name}")
     return figures
 
 
 def side_by_side_figures(runs: SideBySide) -> dict[str, Figure]:
     """For each experiment, its variants in each run: at one problem, and along one parameter."""
     figures = {}
-    alike = grouped(runs.runs.items(), lambda each: each[1].manifest["experiment"])
+    alike = grouped(runs.runs.items(), lambda name_and_run: name_and_run[1].manifest["experiment"])
     for experiment, own in list(alike.items())[:_MOST_EXPERIMENTS]:
         run, first = combined(dict(own)), runs.summaries[own[0][0]].results
-        rows, of = _shown_variants(first, run.results[run.results["best"]])
+        rows, title_note = _shown_variants(first, run.results[run.results["best"]])
         if rows.empty:
             continue
-        y, of = _measure(rows), f"{of} in {experiment}" if len(alike) > 1 else of
+        y = _y_column(rows)
+        if len(alike) > 1:
+            title_note += f" in {experiment}"
         counts = rows.groupby("problem", sort=False)[RUN].nunique()
         shared = list(counts.index[counts == counts.max()])
         at = rows[rows["problem"] == (first.headline if first.headline in shared else shared[-1])]
-        title = f"{_NOUNS[y]}{of} in each run"
+        title = f"{_NOUNS[y]}{title_note} in each run"
         figures[experiment] = _plot(run, "variant", y, rows=at, by=RUN, title=title)
         if sizes := _problem_axes(rows, first):
             # The other parameters stay as they are in the first plot.
             held = rows.merge(at[sizes[1:]].head(1)) if sizes[1:] else rows
-            figures[f"{experiment}_problems"] = _across(run, held, sizes[0], y, [RUN], of)
+            figures[f"{experiment}_problems"] = _across(run, held, sizes[0], y, [RUN], title_note)
     return figures
 
 
 def _shown_variants(results: Results, rows: DataFrame) -> tuple[DataFrame, str]:
-    """Of too many variants, the baseline and the fastest, and the words for a title to say so."""
+    """The rows to draw, and words for the title if only the fastest variants are among them."""
     if len(results.variants) <= _MOST_VARIANTS:
         return rows, ""
     ranked = sorted(results.best.get(results.headline, []), key=lambda row: row["time_us"])
@@ -174,8 +176,8 @@ def _label(job: JobSummary) -> str:
     return dotted(f"job {job.number}", " ".join(own))
 
 
-def _across_jobs(run: Run, y: str, sizes: list[str], of: str) -> Figure:
-    """Side by side at the longest problem that all share, or else as curves through them."""
+def _across_jobs(run: Run, y: str, sizes: list[str], title_note: str) -> Figure:
+    """The jobs as bars at the longest problem that all share, or else as curves."""
     rows = run.results
     problems = rows.groupby("problem", sort=False)
     shared = problems["job"].nunique() == rows["job"].nunique()
@@ -184,12 +186,12 @@ def _across_jobs(run: Run, y: str, sizes: list[str], of: str) -> Figure:
     elif sizes:
         rows = rows[rows["best"]] if rows["best"].any() else rows
         rest = [*sizes[1:], *(c for c in _SETTINGS if rows[c].nunique() > 1)]
-        return _across(run, rows, sizes[0], y, rest, of)
-    return _across(run, rows, "job" if rows["job"].nunique() > 1 else "variant", y, [], of)
+        return _across(run, rows, sizes[0], y, rest, title_note)
+    return _across(run, rows, "job" if rows["job"].nunique() > 1 else "variant", y, [], title_note)
 
 
-def _measure(rows: DataFrame) -> str:
-    """A rate where every row has one, since rates can be compared between sizes."""
+def _y_column(rows: DataFrame) -> str:
+    """The column for y: a rate if every row has one, since rates compare between sizes."""
     rates = ["gb_per_s", "gops_per_s"]
     if (rows["bound"] == "arithmetic").any():
         rates.reverse()
@@ -211,9 +213,9 @@ def _varied(rows: DataFrame, names: list[str]) -> list[str]:
     return sorted(columns, key=lambda c: (not is_numeric(rows[c].dropna()), -rows[c].nunique()))
 
 
-def _across(run: Run, rows: DataFrame, x: str, y: str, rest: list[str], of: str) -> Figure:
+def _across(run: Run, rows: DataFrame, x: str, y: str, rest: list[str], title_note: str) -> Figure:
     """`y` against `x`, with a panel for each combination of the `rest`."""
-    title = f"{_NOUNS[y]}{of} by {column(x).title}"
+    title = f"{_NOUNS[y]}{title_note} by {column(x).title}"
     if x != "variant" and not is_numeric(rows[x].dropna()):
         rows, title = _thinned(rows, x, _MOST_NAMES, title, "values")
     if not rest:
@@ -236,10 +238,12 @@ def _thinned(rows: DataFrame, name: str, most: int, title: str, noun: str) -> tu
     return rows[kept], f"{title} ({most} of {len(values):,} {noun})"
 
 
-def _compiler_figures(run: Run, rows: DataFrame, of: str) -> dict[str, Figure]:
+def _compiler_figures(run: Run, rows: DataFrame, title_note: str) -> dict[str, Figure]:
     rows = rows.dropna(subset="registers").drop_duplicates("variant")
     return {
-        y: _plot(run, "variant", y, rows=rows, title=f"{title}{of}, as the compiler reports them")
+        y: _plot(
+            run, "variant", y, rows=rows, title=f"{title}{title_note}, as the compiler reports them"
+        )
         for y, title in _COMPILER_PLOTS.items()
         if rows[y].notna().any()
     }

@@ -62,6 +62,7 @@ class Screen:
             self.line(indent + line, style)
 
     def more(self, total: int, noun: str) -> None:
+        """Says how many items were left out of a list of `total`, if any were."""
         if total > _MOST_ITEMS:
             self.line(f"  and {count(total - _MOST_ITEMS, f'more {noun}')} in the report", "dim")
 
@@ -111,8 +112,8 @@ def _lead(screen: Screen, lines: list[str]) -> None:
 
 
 def _end(screen: Screen, notices: list[Notice], folder: Path) -> None:
-    _notices(screen, [each for each in notices if not each.failed], "warning")
-    _notices(screen, [each for each in notices if each.failed], "failure")
+    _notices(screen, [notice for notice in notices if not notice.failed], "warning")
+    _notices(screen, [notice for notice in notices if notice.failed], "failure")
     if (page := folder / PAGE).exists():
         screen.line()
         screen.line(str(page.relative_to(Path.cwd()) if page.is_relative_to(Path.cwd()) else page))
@@ -167,6 +168,7 @@ def _sweep(screen: Screen, run: Run) -> list[Notice]:
 def _table(
     screen: Screen, groups: list[list[Row]], columns: list[table.ShownColumn], headings: list[str]
 ) -> None:
+    """Prints the groups of rows as one table, each group under its heading."""
     grid = Table(box=None, pad_edge=False, header_style="dim")
     for column in columns:
         grid.add_column(
