@@ -21,7 +21,7 @@ from gpubench.config.paths import CONF, find_experiment, named_experiments, new_
 from gpubench.config.reader import SHARED_NAMES, read_yaml
 from gpubench.config.tree import Tree, TreeSource
 from gpubench.config.versions import register_resolver
-from gpubench.errors import InputError
+from gpubench.errors import InputError, suggest
 
 CONFIG_NAME = "config"
 
@@ -88,7 +88,8 @@ class Loader(ConfigLoader):
     def _with_settings_replaced(self, overrides: Sequence[str]) -> list[str]:
         """Lets `+mode=x` add the experiment's own key, though there is a setting of that name."""
         tree = self.tree(overrides)
-        _refuse_points_for_a_group(tree, overrides)
+        for line in overrides:
+            _refuse_value_for_a_group(tree, line)
         additions = tuple(f"+{name}=" for name in SHARED_NAMES if not tree.options(name))
         return [f"+{line}" if line.startswith(additions) else line for line in overrides]
 
@@ -111,14 +112,21 @@ def as_typed(overrides: Any) -> list[str]:
     return cast(list[str], OmegaConf.to_container(overrides))
 
 
-def _refuse_points_for_a_group(tree: Tree, overrides: Sequence[str]) -> None:
-    """Hydra takes any list after a group's name for the names of its files."""
-    for line in overrides:
-        if re.match(r"\+*problems=\[\s*\{", line) and tree.options("problems"):
-            raise InputError(
-                f"{line}: this experiment has a folder problems/, so problems= names one of its "
-                "files. Save the list there as NAME.yaml, and write +problems=NAME."
-            )
+def _refuse_value_for_a_group(tree: Tree, line: str) -> None:
+    """Where a key is also the name of a group, Hydra takes any value for the name of a file."""
+    key, _, value = line.lstrip("+").partition("=")
+    if key == "problems" and re.match(r"\[\s*\{", value) and tree.options(key):
+        raise InputError(
+            f"{line}: this experiment has a folder problems/, so problems= names one of its "
+            "files. Save the list there as NAME.yaml, and write +problems=NAME."
+        )
+    is_one_name = value.isidentifier() and value != "null"
+    options = tree.options(key) if key in SHARED_NAMES else {}
+    if options and is_one_name and value not in options:
+        raise InputError(
+            f"{line}: this experiment has a folder {key}/, so {key}= names one of its files. "
+            f"{suggest(value, options)} For the setting '{key}', rename that folder."
+        )
 
 
 def _new_folder() -> str:

@@ -107,6 +107,8 @@ def test_so_may_a_group(name):
         ((1,), plain),
         ((2,), plain),
     ]
+    with pytest.raises(InputError, match=f"For the setting '{name}', rename that folder"):
+        compose_job("./base", [f"{name}=backward"])
 
 
 def test_a_setting_stays_one_if_only_the_folder_is_named_after_it():
