@@ -9,10 +9,11 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
+from yaml import safe_load
 
 import gpubench
 from gpubench.check.tolerance import DEFAULT_RTOL
-from gpubench.model import DeviceInfo
+from gpubench.model import DeviceInfo, Settings
 
 ROOT = Path(__file__).parents[1]
 MANUAL = sorted(ROOT.glob("docs/*.md"))
@@ -65,3 +66,10 @@ def test_the_documented_tolerances_are_the_real_ones():
         for title in ("dtype", "default `rtol`")
     )
     assert dict(zip(map(str.strip, names), map(float, values), strict=True)) == DEFAULT_RTOL
+
+
+def test_the_documented_defaults_are_the_real_ones():
+    page = (ROOT / "docs/commands.md").read_text()
+    documented = {key: safe_load(text) for key, text in re.findall(r"\n\| `(\w+)=(\S+)` ", page)}
+    config = safe_load((ROOT / "conf/config.yaml").read_text())
+    assert documented == {field.name: config[field.name] for field in fields(Settings)}
