@@ -139,11 +139,11 @@ def _list() -> int:
     return 0
 
 
-def _new(folder: Path, source: Path | None, include_dirs: list[Path]) -> int:
+def _new(folder: Path, sources: list[Path], include_dirs: list[Path]) -> int:
     """Make an experiment of your own, from a template or from a .cu file."""
     from gpubench.cli.new import new
 
-    new(folder, source, include_dirs=include_dirs)
+    new(folder, *sources, include_dirs=include_dirs)
     return 0
 
 
@@ -229,7 +229,15 @@ def _parser(command: str) -> argparse.ArgumentParser:
     }
     if command == "new":
         add("folder", metavar="DIR", type=Path, help="the folder to make")
-        add("--from", dest="source", metavar="FILE.cu", type=Path, help="take this file's kernels")
+        add(
+            "--from",
+            dest="sources",
+            metavar="FILE.cu",
+            type=Path,
+            action="append",
+            default=[],
+            help="take this file's launchers or kernels; may be repeated",
+        )
         add(
             "-I",
             dest="include_dirs",

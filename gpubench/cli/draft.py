@@ -131,9 +131,16 @@ def _rivals(everything: Sequence[Found]) -> tuple[Sequence[Found], set[str]]:
     pairs = [pair for pair in zip(everything, written, strict=True) if common[0][0] in pair[1]]
     outputs = set.intersection(*(set(names) for _, names in pairs))
     if everything[0].kind == "launcher":
-        return [found for found, _ in pairs], outputs
+        # One case cannot serve launchers that take its arrays as different types.
+        types = Counter(_element_types(found, outputs) for found, _ in pairs).most_common(1)[0][0]
+        return [found for found, _ in pairs if _element_types(found, outputs) == types], outputs
     # Kernels that write different arrays are more likely the steps of one computation.
     return everything, outputs if all(set(names) == outputs for names in written) else set()
+
+
+def _element_types(found: Found, names: Collection[str]) -> frozenset[str]:
+    elements = (use.type.element for use in found.uses if use.name in names)
+    return frozenset(element.dtype for element in elements if element)
 
 
 def _value(uses: Sequence[Use], sizes: Sequence[str], outputs: Collection[str]) -> DraftValue:

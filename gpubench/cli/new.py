@@ -12,19 +12,22 @@ from jinja2 import Environment
 
 from gpubench.cli.draft import draft
 from gpubench.compile.survey import Found, Survey
+from gpubench.devices.pytorch import extensions
 from gpubench.errors import Failure, InputError
 from gpubench.findings.building import HeaderNotFound, HeaderOffPath, HeadersTakenAsEmpty
+from gpubench.model import Build
+from gpubench.working_copy import normalized
 
 _TEMPLATES = Path(__file__).parent / "templates"
 
 
-def new(folder: Path, source: Path | None, include_dirs: Sequence[Path] = ()) -> None:
-    if include_dirs and source is None:
+def new(folder: Path, *sources: Path, include_dirs: Sequence[Path] = ()) -> None:
+    if include_dirs and not sources:
         raise InputError("-I names the headers of a file. Give that file with --from.")
     for each in include_dirs:
         if not each.is_dir():
             raise InputError(f"-I {each}: there is no such folder.")
-    files = _render("example") if source is None else _from_source(folder, source, include_dirs)
+    files = _from_sources(folder, sources, include_dirs) if sources else _render("example")
     for name in files:
         if os.path.lexists(folder / name):
             raise InputError(f"{folder / name} already exists. Choose another folder.")
@@ -35,7 +38,7 @@ def new(folder: Path, source: Path | None, include_dirs: Sequence[Path] = ()) ->
     except OSError as error:
         raise InputError(f"Cannot write {error.filename or folder}: {error.strerror}.") from None
     print(f"Wrote {', '.join(files)} in {folder}.")
-    if source:
+    if sources:
         blanks = (
             "Replace each ... in case.py, and check" if b" ..." in files["case.py"] else "Check"
         )
@@ -49,7 +52,7 @@ def new(folder: Path, source: Path | None, include_dirs: Sequence[Path] = ()) ->
 def _render(template: str, **values: Any) -> dict[str, bytes]:
     jinja = Environment(trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True)
     jinja.filters["quoted"] = _yaml_text
-    jinja.filters["sizes"] = _yaml_sizes
+    jinja.filters["one_or_list"] = _yaml_one_or_list
     return {
         path.stem: jinja.from_string(path.read_text()).render(values).encode()
         for path in sorted((_TEMPLATES / template).glob("*.jinja"))
@@ -62,39 +65,46 @@ def _yaml_text(text: str) -> str:
     return text if is_plain and not is_keyword else json.dumps(text, ensure_ascii=False)
 
 
-def _yaml_sizes(texts: Sequence[str]) -> str:
+def _yaml_one_or_list(texts: Sequence[str]) -> str:
     sizes = ", ".join(text if text.isdecimal() else _yaml_text(text) for text in texts)
     return f"[{sizes}]" if texts[1:] else sizes
 
 
-def _from_source(folder: Path, source: Path, include_dirs: Sequence[Path]) -> dict[str, bytes]:
-    dirs = [Path(os.path.normpath(each.absolute())) for each in include_dirs]
+def _from_sources(
+    folder: Path, sources: Sequence[Path], include_dirs: Sequence[Path]
+) -> dict[str, bytes]:
+    sources = list(dict.fromkeys(map(normalized, sources)))
+    dirs = list(map(normalized, include_dirs))
+    build = Build(sources[0], "", (), tuple(f"-I{each}" for each in dirs), tuple(sources[1:]))
+    title = " and ".join(source.name for source in sources)
     try:
-        survey = Survey(source, tuple(f"-I{each}" for each in dirs))
+        survey = Survey(build, [extensions.framework()])
     except Failure as failure:
         raise InputError(failure.message) from None
-    paths, found = survey.paths, _to_race(survey)
-    if not found:
-        raise InputError(f"{source} defines no __global__ function, so there is nothing to time.")
+    print(f"Compiling {title}, to learn the parameters.", flush=True)
+    if not (found := _to_race(survey)):
+        raise InputError(f"{title} defines no __global__ function, so there is nothing to time.")
     # The copies keep their places relative to each other, so that `../` includes still work.
-    home = folder.resolve()
-    in_place = paths[0].resolve().is_relative_to(home)
-    copied = [each for each in dirs if any(path.is_relative_to(each) for path in paths[1:])]
-    top = Path(os.path.commonpath([*copied, *(path.parent for path in paths)]))
-    origin = home if in_place else top
-    copies = {} if in_place else {str(path.relative_to(top)): path.read_bytes() for path in paths}
+    home, paths, headers = folder.resolve(), survey.paths, survey.paths[len(sources) :]
+    copied = [each for each in dirs if any(path.is_relative_to(each) for path in headers)]
+    if all(source.resolve().is_relative_to(home) for source in sources):
+        origin, copies = home, {}
+        names = [str(source.resolve().relative_to(home)) for source in sources]
+    else:
+        origin = Path(os.path.commonpath([*copied, *(path.parent for path in paths)]))
+        copies = {str(path.relative_to(origin)): path.read_bytes() for path in paths}
+        names = list(copies)[: len(sources)]
     return copies | _render(
         "from_source",
-        source=str(paths[0].resolve().relative_to(home)) if in_place else next(iter(copies)),
-        options=[f"-I{os.path.relpath(d, origin) if d in copied else d}" for d in dirs],
-        source_name=source.name,
+        sources=names,
+        options=[f"-I{os.path.relpath(each, origin) if each in copied else each}" for each in dirs],
+        source_name=title,
         **vars(draft(found)),
     )
 
 
 def _to_race(survey: Survey) -> list[Found]:
     """The launchers that can be built, or else the kernels."""
-    print(f"Compiling {survey.paths[0].name}, to learn its parameters.", flush=True)
     launchers = survey.launchers()
     found = [each for each in launchers if not each.failure]
     kernels = [] if found else survey.kernels()

@@ -17,7 +17,8 @@ class Framework:
     include_dirs: tuple[Path, ...] = ()
     # By name, headers of our own that are found before the framework's.
     replaced_headers: Mapping[str, str] = field(default_factory=dict)
-    # More of them, which are quicker to compile, for a source that does not match the pattern.
+    # More of them, which are quicker to compile. They are given up if the source matches the
+    # pattern, or does not compile with them.
     lighter_headers: Mapping[str, str] = field(default_factory=dict)
     needs_full_headers: str = ""
     standard: str = "c++17"

@@ -32,6 +32,11 @@ class _Symbol(NamedTuple):
     address: int
 
 
+class Signature(NamedTuple):
+    parameters: tuple[Member, ...]
+    returns_value: bool
+
+
 class HostSymbols:
     """The symbols and relocations of a shared library.
 
@@ -69,13 +74,15 @@ class HostSymbols:
         segments = self._elf.iter_segments("PT_LOAD")
         return max(segment["p_offset"] + segment["p_filesz"] for segment in segments)
 
-    def parameters(self, pointer_symbol: str, tensor_types: str) -> tuple[Member, ...] | None:
-        """Those of the function that a variable points to, if the debug information has them."""
+    def signature(self, pointer_symbol: str, tensor_types: str) -> Signature | None:
+        """That of the function that a variable points to, if the debug information has it."""
         pointer = self.address_of(pointer_symbol)
         address = next(addend for place, _, addend in self._relocations if place == pointer)
         if function := self._debug_info.function_at(address):
             function = _origin(function, "abstract_origin")
-            return tuple(parameters_of(function, on_host=True, tensor_types=tensor_types))
+            parameters = parameters_of(function, on_host=True, tensor_types=tensor_types)
+            returns_value = "DW_AT_type" in _origin(function, "specification").attributes
+            return Signature(tuple(parameters), returns_value)
         return None
 
     def cublas_handles(self) -> set[str]:

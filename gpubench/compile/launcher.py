@@ -5,10 +5,9 @@ Those that share files, defines and options are compiled together, and only link
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,12 +19,12 @@ from gpubench.compile.launcher_units import Units
 from gpubench.compile.library import DeviceCode, Library
 from gpubench.compile.linking import Linked, Linker, own_libraries
 from gpubench.compile.nvcc_unit import CompiledUnit, UnitRejected
-from gpubench.compile.source.program import Program, Sources, plain_name
+from gpubench.compile.source.program import Sources, plain_name
 from gpubench.compile.source.set_up import SETUP, unset_globals
 from gpubench.errors import Failure
-from gpubench.findings.building import UnknownParameters
+from gpubench.findings.building import NotALauncher, UnknownParameters
 from gpubench.findings.launcher import UnsetGlobals
-from gpubench.model import Build, Member, Status
+from gpubench.model import Build, Status
 
 # With any of these, it may matter which stream is the default, or the host may see a result that
 # it has only waited for.
@@ -70,8 +69,9 @@ def compile_libraries(
     for build in builds:
         if build not in results:
             home = units.home_of(build.kernel)
-            if refusal := entries.kernel_named_as_launcher(build.kernel, home):
-                results[build] = refusal
+            if home in units.programs and entries.is_a_kernel(build.kernel, units.programs[home]):
+                finding = NotALauncher(home.name, build.kernel)
+                results[build] = Failure(Status.COMPILE_ERROR, finding)
     return results | _build([build for build in builds if build not in results], units)
 
 
@@ -127,12 +127,13 @@ def _build(builds: Sequence[Build], units: Units) -> dict[Build, Library | Failu
     except Failure as failure:
         return dict.fromkeys(builds, failure)
     except UnitRejected as rejected:
-        failures = entries.failures_by_launcher(rejected, names, units.sources)
+        failures = entries.refused_names(rejected, names, units.sources)
         results: dict[Build, Library | Failure] = {builds[n]: failures[n] for n in failures}
         if failures:
             return results | _build([build for build in builds if build not in results], units)
-        # ptxas does not say which instance of a template it has refused.
-        if len(builds) > 1 and not rejected.errors and any("<" in name for name in names.values()):
+        # The log does not say which launcher has asked for an instance of a template.
+        has_templates = any("<" in name for name in names.values())
+        if len(builds) > 1 and has_templates and rejected.may_depend_on_instances():
             half = len(builds) // 2
             return _build(builds[:half], units) | _build(builds[half:], units)
         return dict.fromkeys(builds, rejected.failure())
@@ -202,10 +203,9 @@ class _Describer:
         pointers = [entries.pointer_symbol(number) for number in range(len(builds))]
         everything = HostSymbols(linker.link(pointers, keep_debug_info=True).content)
         tensor_types = units.framework.tensor_types if units.framework else ""
-        self._parameters = [everything.parameters(pointer, tensor_types) for pointer in pointers]
+        self._signatures = [everything.signature(pointer, tensor_types) for pointer in pointers]
         self._handles = everything.cublas_handles() if units.have_cublas_handles() else set()
         self._has_variables = any(ptx.variables(unit.ptx) for unit in compiled)
-        self._programs = _readable_programs(units.sources)
         arch = max(unit.arch for unit in compiled)
         self._notes = [
             *units.sources[0].flags.notes_for(arch, units.card_arch, is_launcher=True),
@@ -218,6 +218,8 @@ class _Describer:
         from gpubench.compile.host_symbols import HostSymbols
 
         build, symbols = self._builds[number], HostSymbols(linked.content)
+        if not (signature := self._signatures[number]):
+            raise Failure(Status.COMPILE_ERROR, UnknownParameters(build.kernel))
         imports, entry = symbols.imports(), entries.entry_symbol(number)
         origin = symbols.address_of(entry)
         as_written = any(map(_AS_WRITTEN.fullmatch, imports))
@@ -228,7 +230,8 @@ class _Describer:
             path=cache.keep(linked.content[: symbols.loaded_size_bytes()], ".so"),
             entry_symbol=entry,
             device_code=self._device_code,
-            parameters=self._parameters_of(number),
+            parameters=signature.parameters,
+            returns_value=signature.returns_value,
             handle_offsets=tuple(place - origin for place in symbols.addresses_of(self._handles)),
             calls_driver=linked.calls_driver,
             is_extension=self._units.framework is not None,
@@ -241,23 +244,8 @@ class _Describer:
             notes=tuple(self._notes),
         )
 
-    def _parameters_of(self, number: int) -> tuple[Member, ...]:
-        parameters = self._parameters[number]
-        if parameters is None:
-            raise Failure(Status.COMPILE_ERROR, UnknownParameters(self._builds[number].kernel))
-        return parameters
-
     def _unset_globals(self, launcher: str) -> UnsetGlobals | None:
-        program = self._programs.get(self._units.home_of(launcher))
+        program = self._units.programs.get(self._units.home_of(launcher))
         if program is None or SETUP in program.flags.defines:
             return None
         return unset_globals(program, plain_name(launcher))
-
-
-def _readable_programs(all_sources: Iterable[Sources]) -> Mapping[Sources, Program]:
-    programs = {}
-    for sources in all_sources:
-        # nvcc takes some files that cannot be read here.
-        with suppress(Failure):
-            programs[sources] = Program(replace(sources.build, kernel=""))
-    return programs

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 
 from gpubench.compile import launcher_entries as entries
 from gpubench.compile.framework import Framework
 from gpubench.compile.nvcc_unit import CompiledUnit, Unit, UnitRejected, compile_unit_once
-from gpubench.compile.source.program import Sources, function_names, plain_name
+from gpubench.compile.source.program import Program, Sources, plain_name
+from gpubench.errors import Failure
 from gpubench.model import Build
 
 # At -O2, g++ splits and merges functions, and their debug information with them.
@@ -34,15 +38,28 @@ class Units:
         if len(self.sources) > 1 and any(each.mentions(_EXTERN_VARIABLE) for each in self.sources):
             self.is_relocatable = True
 
+    @cached_property
+    def programs(self) -> dict[Sources, Program]:
+        """The declarations of each file. nvcc takes some files that cannot be read here."""
+        programs = {}
+        for sources in self.sources:
+            with suppress(Failure):
+                programs[sources] = Program(sources.build)
+        return programs
+
     def home_of(self, launcher: str) -> Sources:
         """The file that defines the launcher, or else one in which a macro may."""
         if len(self.sources) == 1:
             return self.sources[0]
         name = plain_name(launcher)
         candidates = [sources for sources in self.sources if _language(sources) != ".c"]
-        defining = [sources for sources in candidates if name in function_names(sources.build)]
-        naming = [sources for sources in candidates if sources.mentions(rf"\b{re.escape(name)}\b")]
-        return [*defining, *naming, *candidates, *self.sources][0]
+        defining = [
+            sources
+            for sources, program in self.programs.items()
+            if sources in candidates and any(name in it.names for it in program.host_functions())
+        ]
+        naming = (sources for sources in candidates if sources.mentions(rf"\b{re.escape(name)}\b"))
+        return next(chain(defining, naming, candidates, self.sources))
 
     def have_cublas_handles(self) -> bool:
         return any(map(_has_cublas_handles, self.sources))
@@ -78,7 +95,7 @@ class Units:
             before = entries.BEFORE_SOURCE
             if self.framework:
                 after += self.framework.entry_code
-            after += entries.entry_code(launchers)
+            after += entries.entry_code(launchers, self.programs.get(sources))
         if has_set_up:
             after += entries.SET_UP_CODE
         if launchers or _has_cublas_handles(sources):

@@ -40,6 +40,7 @@ class Library:
     entry_symbol: str
     device_code: tuple[DeviceCode, ...]
     parameters: tuple[Member, ...]
+    returns_value: bool
     # Where its global cuBLAS handles lie, counted from `entry_symbol`.
     handle_offsets: tuple[int, ...]
     calls_driver: bool

@@ -2,15 +2,15 @@
 
 import os
 import re
+import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gpubench import working_copy
 from gpubench.compile import cache, compiler_log, nvcc, toolkit
-from gpubench.compile.compiler_log import LoggedError
 from gpubench.compile.dependencies import Dependencies
 from gpubench.compile.framework import Framework
 from gpubench.compile.header_folders import ENVIRONMENT
@@ -26,6 +26,8 @@ _FOR_CUDA = ("--expt-relaxed-constexpr", "--extended-lambda", "-Xptxas=-v")
 _NEEDS_SPECIFIC_ARCH = r"wgmma|\bcute\b|\bcutlass\b|__CUDA_ARCH_FEAT_SM"
 _AMBIGUOUS = re.compile(r"more than one (operator|conversion|instance|user-defined)")
 _OUTPUT = "output"
+# The folder of a framework's `lighter_headers`.
+_LIGHTER = "lighter"
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,15 @@ class UnitRejected(Exception):
         self.unit, self.log = unit, log
         self.errors = compiler_log.logged_errors(log)
 
-    def failure(self, errors: Sequence[LoggedError] | None = None) -> Failure:
-        """The failure for some of its errors, or for all."""
+    def may_depend_on_instances(self) -> bool:
+        """Whether the error is one of ptxas, or lies in an instance of a template."""
+        return not self.errors or "instantiation of" in self.log
+
+    def failure(self) -> Failure:
         sources, framework = self.unit.sources, self.unit.framework
         if replaced := compiler_log.replaced_define(self.log, sources):
             return Failure(Status.COMPILE_ERROR, replaced)
-        errors = compiler_log.first_on_each_line(errors or self.errors)
+        errors = compiler_log.first_on_each_line(self.errors)
         errors = [error for error in errors if not error.file.startswith(ENTRY_FILE)] or errors
         if not errors:
             findings = compiler_log.errors_without_lines(self.log, sources)
@@ -106,6 +111,14 @@ def gencode(arch: str) -> str:
     return f"-gencode=arch={arch.replace('sm_', 'compute_')},code={arch}"
 
 
+def _may_lack_a_declaration(log: str) -> bool:
+    """Whether the first error is in the source, and not about a header or a launcher's name."""
+    errors = compiler_log.logged_errors(log)
+    if not errors or errors[0].file.startswith(ENTRY_FILE):
+        return False
+    return not errors[0].text.endswith("No such file or directory")
+
+
 class _Workspace:
     """A scratch folder, with a link to each folder of headers.
 
@@ -139,6 +152,8 @@ class _Workspace:
                 arch = str(specific_arch)
             elif spare_defines and _AMBIGUOUS.search(log):
                 defines, spare_defines = [*defines, *spare_defines], ()
+            elif (self._folder / _LIGHTER).exists() and _may_lack_a_declaration(log):
+                shutil.rmtree(self._folder / _LIGHTER)
             else:
                 raise UnitRejected(unit, log)
 
@@ -161,19 +176,21 @@ class _Workspace:
         self._links[name] = target
         return name
 
+    def _write_headers(self, folder: str, headers: Mapping[str, str]) -> None:
+        for name, text in headers.items():
+            path = self._folder / folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+
     def _link_folders(self) -> Iterator[str]:
         """Makes the links, and yields the flags that name them."""
         self._link(self._sources.folder, "source")
         yield "-Xcompiler=-idirafter,source,-fmacro-prefix-map=source/="
         if framework := self._unit.framework:
-            replaced = dict(framework.replaced_headers)
+            self._write_headers("replaced", framework.replaced_headers)
             if not self._sources.mentions(framework.needs_full_headers):
-                replaced |= framework.lighter_headers
-            for name, text in replaced.items():
-                path = self._folder / "replaced" / name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text)
-            yield "-Ireplaced"
+                self._write_headers(_LIGHTER, framework.lighter_headers)
+            yield from ("-Ireplaced", f"-I{_LIGHTER}")
         for folder in self._sources.flags.folders:
             # The host's compiler finds the environment's folders by itself, after CUDA's.
             if folder.label != ENVIRONMENT:

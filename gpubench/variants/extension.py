@@ -63,7 +63,7 @@ class BoundExtension(Launching, BoundFunction):
 
     def _call(self, values: Mapping[str, Any]) -> Any:
         tensors = {parameter: values.get(parameter.name) for parameter in self._tensors}
-        arrays = [value for value in values.values() if is_array(value)]
+        arrays = [values[each.name] for each in self._others if is_array(values[each.name])]
         addresses = (
             *(tensor.data_ptr() for tensor in tensors.values() if tensor is not None),
             *map(self.device.address, arrays),

@@ -59,9 +59,11 @@ def test_a_switch_is_no_launcher_even_with_one_case(program):
 
 
 def test_writes_through_a_star_are_seen(program):
-    assert Code(program).access("pick", "a") == {"write"}
-    assert Code(program).access("pick", "c") == {"read", "write"}
-    assert "write" not in Code(program).access("pick", "b")
+    code = Code(program)
+    pick = code.functions["pick"]
+    assert code.access(pick, "a") == {"write"}
+    assert code.access(pick, "c") == {"read", "write"}
+    assert "write" not in code.access(pick, "b")
 
 
 def test_numbers_are_followed_down_from_main(sizes):

@@ -37,7 +37,7 @@ def saxpy(tmp_path):
 
 
 def test_a_new_experiment_runs_at_once(tmp_path):
-    new(tmp_path / "made", None)
+    new(tmp_path / "made")
     results = run(tmp_path / "made")
     assert set(results["status"]) == {"checked"}
     assert set(results["variant"]) == {"scalar", "vector"}
@@ -141,7 +141,7 @@ def test_a_file_that_is_already_in_the_folder_stays_where_it_is(tmp_path):
 def test_nothing_is_overwritten_or_half_made(tmp_path):
     (tmp_path / "kernels.cu").write_text("mine")
     with pytest.raises(gpubench.InputError, match="already exists"):
-        new(tmp_path, None)
+        new(tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
@@ -172,3 +172,15 @@ def test_headers_from_an_include_folder_come_along(tmp_path):
     assert (tmp_path / "made/include/lib/two.h").is_file()
     with pytest.raises(gpubench.InputError, match="no such folder"):
         new(tmp_path / "other", tmp_path / "k.cu", include_dirs=[tmp_path / "absent"])
+
+
+def test_a_template_argument_is_asked_for_or_shared_with_the_launch(tmp_path):
+    (tmp_path / "k.cu").write_text("""
+        template <class Traits> __global__ void traits(float* y) { y[0] = Traits::size; }
+        template <int BLOCK> __global__ void sized(float* y) { y[blockIdx.x * BLOCK] = 1; }
+        int main(int count, char**) { sized<512><<<count, count>>>(nullptr); }""")
+    new(tmp_path, tmp_path / "k.cu")
+    settings = (tmp_path / "experiment.yaml").read_text()
+    assert "Give its arguments: `kernel: traits<...>`" in settings
+    sized = yaml.safe_load(settings)["variants"]["sized"]
+    assert (sized["kernel"], sized["launch"]["block"]) == ("sized<512>", 512)

@@ -32,7 +32,8 @@ void __cudaUnregisterFatBinary() {}
 void __cudaRegisterVar() {}
 void __cudaInitModule() {}
 void __cudaRegisterFunction(void**, const void* stub, char*, const char* name) {
-  kernels[kernel_count++] = {stub, name};
+  // PyTorch registers more than fit, before any of ours.
+  kernels[kernel_count++ % 4096] = {stub, name};
 }
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t stream) {

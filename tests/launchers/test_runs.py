@@ -1,15 +1,8 @@
 """Whole runs. A stand-in for the CUDA runtime lets host code write the answer without a GPU."""
 
-import os
 import re
-from dataclasses import replace
 
 import pytest
-
-from gpubench.compile import nvcc
-from gpubench.config.compose import compose_job
-from gpubench.devices.host.card import host_card
-from gpubench.jobs.engine import run_job
 
 SOURCE = """
 #include <cstdio>
@@ -47,21 +40,6 @@ variants:
   a_kernel: {launcher: scale}
   no_call: {launcher: "ns::fill<float>", args: {block: 2}, defines: {GPUBENCH_SETUP: rand}}
 """
-DEVICE = """
-import ctypes, types, numpy, scripted
-from gpubench.compile.loaded import Instance
-from gpubench.devices.host.device import HostDevice
-
-class Device(HostDevice):
-    def __init__(self, card):
-        super().__init__(card)
-        ctypes.CDLL({runtime!r})
-        self.stopwatch, run = scripted.Stopwatch(), Instance.call
-        Instance.call = lambda *given: (scripted.spend(60), run(*given))
-        stream = types.SimpleNamespace(ptr=7)
-        cuda = types.SimpleNamespace(get_current_stream=lambda: stream)
-        self.xp = types.SimpleNamespace(**vars(numpy), cuda=cuda)
-"""
 
 
 @pytest.fixture
@@ -79,18 +57,6 @@ def test_without_a_gpu_a_launcher_is_compiled_and_its_arguments_are_checked(fold
     assert "is a kernel. Name it with `kernel:`" in rows.message["a_kernel"]
     assert "GPUBENCH_SETUP:1: expression has no effect" in rows.message["no_call"]
     assert "nothing sets limit" in rows.message["fill"].iloc[0]
-
-
-@pytest.fixture
-def on_stand_in(stand_in, tmp_path, monkeypatch):
-    """Runs an experiment on the scripted clock, and returns its results."""
-    runtime = stand_in(f"libcudart.so.{nvcc.required().major}")
-    (tmp_path / "stand_in_device.py").write_text(DEVICE.format(runtime=str(runtime)))
-    monkeypatch.syspath_prepend(tmp_path)
-    host = host_card()
-    info = replace(host.info, kind="cuda")
-    card = replace(host, info=info, backend="stand_in_device:Device", uuid=f"test-{os.getpid()}")
-    return lambda folder: run_job(compose_job(folder, ()), tmp_path / "run", False, card).results
 
 
 def test_rows_are_timed_and_described_and_an_exit_fails_one(folder, on_stand_in, tmp_path):

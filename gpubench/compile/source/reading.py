@@ -74,7 +74,17 @@ class Function:
 class Code:
     def __init__(self, program: Program) -> None:
         self.functions = {each.name: each for each in map(Function, program.functions())}
-        self._on_host = [self.functions[min(each.names)] for each in program.host_functions()]
+        # A kernel may have the name of the function that launches it.
+        self.host_functions = {each.name: each for each in map(Function, program.host_functions())}
+        self._on_host = list(self.host_functions.values())
+        kernels = (Function(each) for each in program.kernels() if each.names)
+        self._kernels = {kernel.name: kernel for kernel in kernels}
+        self.functions |= self.host_functions
+
+    def callee_of(self, call: Call) -> Function | None:
+        if call.launch and call.name in self._kernels:
+            return self._kernels[call.name]
+        return self.functions.get(call.name)
 
     def calls_of(self, name: str) -> list[Call]:
         return [call for each in self._on_host for call in each.calls if call.name == name]
@@ -96,17 +106,16 @@ class Code:
         }
 
         def chooses(each: Function) -> bool:
-            callees = found.keys() & {call.name for call in each.calls} - {each.name}
+            callees = found.keys() & {c.name for c in each.calls if not c.launch} - {each.name}
             switches = each.parameters.keys() & re.findall(r"\bswitch \( (\w+) \)", each.body)
             has_branches = re.search(r"\b(switch|else)\b", each.body)
             return bool(has_branches if len(callees) > 1 else callees and switches)
 
         return [each for each in found.values() if not chooses(each)]
 
-    def access(self, function: str, name: str, depth: int = _DEPTH) -> set[str]:
+    def access(self, own: Function, name: str, depth: int = _DEPTH) -> set[str]:
         """Of `read`, `write` and `unknown`, what it does through the pointer of that name."""
-        own = self.functions.get(function)
-        if own is None or not depth or not name.isidentifier():
+        if not depth or not name.isidentifier():
             return {"unknown"}
         if re.match(r"[^*\[]*\bconst\b", own.parameters.get(name, "")):
             return {"read"}
@@ -132,17 +141,20 @@ class Code:
         for call in own.calls:
             for position, argument in enumerate(call.arguments):
                 if re.match(rf"(?:& |\( [^()]*\* \) ){pointer}|{pointer}(?! \[)", argument):
-                    found |= self._passed(call.name, position, depth - 1)
+                    found |= self._passed(call, position, depth - 1)
                     mentions -= 1
         return found | {"unknown"} if mentions > 0 else found
 
-    def _passed(self, callee: str, position: int, depth: int) -> set[str]:
+    def _passed(self, call: Call, position: int, depth: int) -> set[str]:
+        callee = call.name
         if re.match(r"_*(ld|load)", callee):
             return {"read"}
         if position == 0 and re.match(r"_*(st[a-z]{2}$|store)|cudaMemset|atomic", callee):
             return {"read", "write"} if callee.startswith("atomic") else {"write"}
-        names = list(self.functions[callee].parameters) if callee in self.functions else []
-        return self.access(callee, names[position], depth) if names[position:] else {"unknown"}
+        function = self.callee_of(call)
+        if function is None or position >= len(function.parameters):
+            return {"unknown"}
+        return self.access(function, list(function.parameters)[position], depth)
 
 
 def items_of(text: str) -> list[str]:

@@ -33,7 +33,7 @@ class Sizes:
 
     def known_at(self, call: Call, names: Collection[str]) -> dict[str, str]:
         """What the call passes for the callee's parameters of these names."""
-        callee = self._code.functions.get(call.name)
+        callee = self._code.callee_of(call)
         given = call.by_parameter(callee).items() if callee else ()
         return {text: name for name, text in given if name in names and not text[0].isdigit()}
 

@@ -32,11 +32,14 @@ _WITHOUT_REGISTRATION = """\
 #define TORCH_LIBRARY_FRAGMENT(name, m) TORCH_LIBRARY(name, m)
 #define TORCH_LIBRARY_IMPL(name, key, m) TORCH_LIBRARY(name, m)
 """  # noqa: E501
-# The bindings are never run. Unless the source itself names pybind11, its headers are left out,
-# since they are slow to compile and need Python's own.
-_WITHOUT_BINDINGS = """\
+# The bindings are never run, and most extensions use only tensors. All of torch/extension.h takes
+# twice as long to compile, and needs Python's own headers.
+_ONLY_TENSORS = """\
 #pragma once
-#include <torch/all.h>
+#include <torch/cuda.h>
+#include <torch/library.h>
+#include <torch/types.h>
+#include <torch/version.h>
 #define PYBIND11_MODULE(name, m, ...) template <class Module> void gpubench_unused(Module& m)
 """
 _DLPACK_NAME = b"dltensor"
@@ -76,8 +79,8 @@ def framework_in(folder: Path) -> Framework:
             Path(sysconfig.get_path("include")),
         ),
         replaced_headers={"torch/library.h": _WITHOUT_REGISTRATION},
-        lighter_headers={"torch/extension.h": _WITHOUT_BINDINGS},
-        needs_full_headers=r"\b(py ::|pybind11\b|Py[A-Z_]\w+|THP\w+)",
+        lighter_headers={"torch/extension.h": _ONLY_TENSORS},
+        needs_full_headers=r"\b(py ::|pybind11\b|Py[A-Z_]\w+|torch :: (nn|autograd)\b)",
         standard=f"c++{standard[1]}" if standard else "c++17",
         defines=(
             "TORCH_EXTENSION_NAME=gpubench_extension",
