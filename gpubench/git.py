@@ -30,6 +30,11 @@ def git(folder: Path, *arguments: str, variables: Mapping[str, str] | None = Non
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 
+def git_list(folder: Path, command: str, *arguments: str) -> list[str]:
+    """The entries that a command such as `ls-files` prints, whatever characters they hold."""
+    return [entry for entry in git(folder, command, "-z", *arguments).split("\0") if entry]
+
+
 def repository_of(folder: Path) -> Path | None:
     """The top folder of the working tree that `folder` lies in, if there is one."""
     try:

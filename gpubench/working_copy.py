@@ -13,7 +13,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -181,18 +181,28 @@ class WorkingCopy:
             else:
                 yield Path(entry.path)
 
+    def remember(self, originals: Iterable[Path]) -> None:
+        """Keeps the present content of these files, in case they are pinned later."""
+        self._first_seen_folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._first_seen_folder / "lock"):
+            for original in originals:
+                if not (kept := self._first_seen_path(original)).exists():
+                    replace_by_copy(kept, original)
+
     def _first_seen(self, original: Path) -> Path:
-        """The file to copy: in a sweep, the original as it was when a job first read it."""
-        shared = self._settings.get("shared")
-        if shared is None:
-            return original
+        """The file to copy: the original as it was remembered, or as a sweep first read it."""
+        if "shared" in self._settings:
+            self.remember([original])
+        kept = self._first_seen_path(original)
+        return kept if kept.exists() else original
+
+    @property
+    def _first_seen_folder(self) -> Path:
+        return self._settings.get("shared", self.root / "first_seen")
+
+    def _first_seen_path(self, original: Path) -> Path:
         # The name gives no path away.
-        kept = shared / hashlib.sha256(bytes(original)).hexdigest()
-        shared.mkdir(parents=True, exist_ok=True)
-        with FileLock(shared / "lock"):
-            if not kept.exists():
-                replace_by_copy(kept, original)
-        return kept
+        return self._first_seen_folder / hashlib.sha256(bytes(original)).hexdigest()
 
     def _list_as_pinned(self, path: Path) -> None:
         self._append("files", [str(path), path.stat().st_mtime_ns])

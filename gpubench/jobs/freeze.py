@@ -1,5 +1,6 @@
 """Moves a job into working copies of its folders, so that it runs just what its run will save."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager, nullcontext, suppress
@@ -13,7 +14,7 @@ from gpubench.config.job import Experiment, Job, with_sources_moved
 from gpubench.config.paths import EXPERIMENT_FILE
 from gpubench.errors import InputError
 from gpubench.expressions import Evaluator, parse
-from gpubench.git import repository_of
+from gpubench.git import git_list, repository_of
 from gpubench.jobs.against import Revision, revision_of
 from gpubench.jobs.restore import SavedFolders
 from gpubench.model import Build, DeviceInfo, Point
@@ -27,6 +28,8 @@ from gpubench.working_copy import TREE, WorkingCopy, normalized, replace_by_copy
 
 # Of each knob, so many values are searched for the headers that they name.
 _MOST_VALUES = 16
+# In a larger repository, a module is copied only when it is first imported.
+_MOST_MODULES = 5000
 
 
 @contextmanager
@@ -124,6 +127,8 @@ class _Freezer:
             for path in (*small, folder / "analysis.py"):
                 copy.pin(copy.path_of(path))
             _pin_config_files(copy, self._job.config_files)
+            if any(variant.functions() for variant in self._job.experiment.variants):
+                _remember_modules(copy)
         if not self._saved:
             unseen_reads.prepare(copy)
         return copy.folder
@@ -184,6 +189,18 @@ def _pin_config_files(copy: WorkingCopy, contents: Mapping[Path, bytes]) -> None
             copy.pin(path)
             if not path.is_file() or path.read_bytes() != content:
                 copy.put(path, content)
+
+
+def _remember_modules(copy: WorkingCopy) -> None:
+    """Keeps the repository's Python as it is now, since a function may import some of it late."""
+    if copy.repository is None:
+        return
+    listing = ["ls-files", "--cached", "--others", "--exclude-standard", "*.py"]
+    paths = [copy.repository / name for name in git_list(copy.repository, *listing)]
+    readable = [path for path in paths if path.is_file() and os.access(path, os.R_OK)]
+    own = [path for path in readable if not is_installed(path)]
+    if len(own) <= _MOST_MODULES:
+        copy.remember(own)
 
 
 def sample_builds(variant: Variant, experiment: Experiment, device: DeviceInfo) -> set[Build]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from gpubench.errors import InputError, suggest
-from gpubench.git import GitError, git, repository_of
+from gpubench.git import GitError, git, git_list, repository_of
 from gpubench.working_copy import WorkingCopy, normalized
 
 _LINK_MODE, _SUBMODULE_MODE = "120000", "160000"
@@ -77,7 +77,7 @@ class Checkout:
 
     def borrow_untracked(self) -> None:
         """Borrows all that git does not track, such as data and generated headers."""
-        for name in _lines(git(self.repository, "ls-files", "-z", "--others", "--directory")):
+        for name in git_list(self.repository, "ls-files", "--others", "--directory"):
             self.borrow(self.repository / name)
 
     def _write(self, repository: Path, commit: str) -> None:
@@ -88,7 +88,7 @@ class Checkout:
         options = [word for setting in _SETTINGS for word in ("-c", f"core.{setting}")]
         for command in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={target}/"]):
             git(repository, *options, *command, variables=variables)
-        for line in _lines(git(repository, "ls-tree", "-r", "-z", commit)):
+        for line in git_list(repository, "ls-tree", "-r", commit):
             description, name = line.split("\t", 1)
             mode, _, object_name = description.split()
             if mode == _LINK_MODE:
@@ -127,8 +127,3 @@ def _why_unknown(repository: Path, revision: str) -> str:
         )
     remedy = suggest(revision, names) if names else "It has no branch yet, so commit first."
     return f"{repository} has no such revision. {remedy}"
-
-
-def _lines(output: str) -> list[str]:
-    """The entries that a git command with `-z` has printed."""
-    return [line for line in output.split("\0") if line]

@@ -84,7 +84,8 @@ def test_an_edit_during_a_run_reaches_no_kind_of_variant(project, monkeypatch):
         """,
         "mine/kernels.cu": KERNEL,
         "common/factor.cuh": "#define FACTOR 2",
-        "mine/neighbour.py": "FACTOR = 2",
+        "mine/neighbour.py": "from library import FACTOR",
+        "src/library.py": "FACTOR = 2",
         "mine/case.py": case_py()
         + """
         def late(x):
@@ -96,8 +97,9 @@ def test_an_edit_during_a_run_reaches_no_kind_of_variant(project, monkeypatch):
         """,
     }
     before = contents(write(project, files))
+    monkeypatch.syspath_prepend(commit(project, {}) / "src")
     # Nothing is compiled before its turn, and after `dies` a new worker imports case.py again.
-    monkeypatch.setattr("gpubench.jobs.builds._AHEAD", 0)
+    monkeypatch.setattr("gpubench.jobs.engine.sure_to_run", lambda *_: [])
     after_the_first_batch(monkeypatch, lambda: write(project, dict.fromkeys(files, "edited !")))
     done = run()
     assert statuses(done) == {"checked", "crashed"}
