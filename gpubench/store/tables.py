@@ -81,8 +81,9 @@ def stack(jobs: Mapping[int, Tables]) -> Tables:
     """The tables of a sweep's jobs as one pair, with the job's number in the first column."""
     parts = jobs or {0: from_journal([], [])}
     # As objects, so that one job's integers do not turn into floats beside another's gaps.
+    # The copy joins the columns into one block. Without it pandas warns, from 100 columns on.
     results = pd.concat(
-        frame.astype(object).assign(**{JOB: job}) for job, (frame, _) in parts.items()
+        frame.astype(object).copy().assign(**{JOB: job}) for job, (frame, _) in parts.items()
     )
     samples = pd.concat(frame.assign(**{JOB: job}) for job, (_, frame) in parts.items())
     return _conformed(results.reset_index(drop=True), samples.reset_index(drop=True))

@@ -77,3 +77,9 @@ def test_a_diff_begins_with_the_main_loop_however_long_the_code_before_it():
     assert diff[1:3] == ["-    8  HMMA.16816", "+    1  HGMMA.64x256"]
     assert diff.index("-HMMA.16816 R0, R2   (and 7 more like it)") < 10
     assert diff.index("@@ outside the main loop @@") > 8
+
+
+def test_a_narrow_step_is_called_faster_only_with_the_inputs_that_it_gets_wrong():
+    rows = [row("a", 2, narrow_on=""), row("b", 1, findings="narrow", narrow_on="negative values")]
+    (step,) = steps(results_of(rows))
+    assert step.ratio.claim == "2.00× faster, but wrong on negative values"
