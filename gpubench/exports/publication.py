@@ -96,6 +96,7 @@ def best_rows(saved: SavedRun, experiment_heading: str = "") -> TextTable:
     else:
         leading = if_it_varies(experiments)
     rate = RateUnit.of(entry.row for entry in entries)
+    revision = saved.run.manifest["settings"].get("against")
     columns = [
         *leading,
         *if_it_varies(text("device")),
@@ -104,7 +105,7 @@ def best_rows(saved: SavedRun, experiment_heading: str = "") -> TextTable:
         text("variant"),
         text("knobs"),
         figures(column("time_us").heading, "time_us", number),
-        TextColumn("against the baseline", list(map(_against_baseline, entries))),
+        TextColumn(f"against {revision or 'the baseline'}", list(map(_against_baseline, entries))),
         figures(column("gb_per_s").unit, "gb_per_s", number),
         figures(rate.name, "gops_per_s", rate.figure),
         figures(
@@ -125,7 +126,7 @@ def _own_overrides(entry: ExportRow, saved: SavedRun) -> str:
 
 def _against_baseline(entry: ExportRow) -> str:
     row, results = entry.row, entry.results
-    baseline = results.best_of(row["problem"], results.baseline)
+    baseline = results.reference_of(row)
     if not baseline or row["status"] != Status.OK:
         return ""
     if row is baseline:

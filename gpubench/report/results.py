@@ -164,6 +164,17 @@ class Results:
         knobs = {row["knobs"] for row in self.timed if row["variant"] == self.baseline}
         return f"{self.baseline}'s best" if len(knobs) > 1 else self.baseline
 
+    def reference_of(self, row: Row) -> Row | None:
+        """The best row that a table compares `row` with: the baseline's, or its old self's."""
+        against = self.manifest.get("against")
+        variant = against["variants"].get(row["variant"], "") if against else self.baseline
+        return self.best_of(row["problem"], variant)
+
+    @property
+    def reference_title(self) -> str:
+        against = self.manifest.get("against")
+        return against["revision"] if against else self.baseline_title
+
     def in_declared_order(self, *rows: Row) -> list[Row]:
         """The rows in their variants' order. A later one may hold a verdict on an earlier one."""
         return sorted(rows, key=lambda row: self.variants.index(row["variant"]))

@@ -106,6 +106,9 @@ def test_a_kernel_is_built_with_the_revisions_config_and_headers(project, run, m
     assert "<ins>+#define READ __ldcg(x + threadIdx.x) /* &lt;b&gt; */</ins>" in page
     assert "SASS diff" in page and "No SASS diff" not in page
     assert '"variant": "copy"' in export(done.folder, "json")
+    assert (
+        "against main |" in (table := export(done.folder, "markdown")) and "2.00× faster" in table
+    )
     assert not [name for name, text in contents(done.folder).items() if b"/tmp/" in text]
 
     again = repeated_without(project, done, monkeypatch)

@@ -142,6 +142,8 @@ def _where(results: Results, problems: list[str]) -> str:
         return ""
     if len(problems) == 1:
         return f" at {problems[0]}"
+    if len(problems) == len(results.problems):
+        return " at every problem"
     return f" at {len(problems):,} of {count(len(results.problems), 'problem')}"
 
 

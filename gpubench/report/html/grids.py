@@ -111,13 +111,15 @@ def of_jobs(jobs: dict[int, Results]) -> Grid:
     best, twins, energy = [], [], []
     for job, row in pairs:
         results = jobs[job]
-        baseline = results.best_of(row["problem"], results.baseline)
-        twin = baseline and results.at_same_knobs(row, baseline, row["baseline_knobs"])
-        best.append((_ratio(row, baseline, results.versus), results.baseline_title))
+        baseline = results.reference_of(row)
+        twin = None
+        if baseline and baseline["variant"] == results.baseline:
+            twin = results.at_same_knobs(row, baseline, row["baseline_knobs"])
+        best.append((_ratio(row, baseline, results.versus), results.reference_title))
         twins.append((_ratio(row, twin, results.versus), f"{results.baseline} at the same knobs"))
         spent = energy_saving(results, row, baseline) if baseline else None
         energy.append(
-            (Cell(energy_claim(spent), 1 / spent.value if spent else None), results.baseline_title)
+            (Cell(energy_claim(spent), 1 / spent.value if spent else None), results.reference_title)
         )
     rows = [{**row, "job": job} for job, row in pairs]
     further = [_against("speed", twins), _against("energy", energy)]

@@ -182,7 +182,7 @@ def _time(row: Row) -> str:
 
 def _timed(results: Results, excerpt: Excerpt) -> list[ShownColumn]:
     def against(row: Row) -> Ratio | str:
-        baseline = results.best_of(row["problem"], results.baseline)
+        baseline = results.reference_of(row)
         if not (baseline and row["time_us"]) or row is baseline:
             return ""
         if row["timer"] != baseline["timer"]:
@@ -206,7 +206,7 @@ def _timed(results: Results, excerpt: Excerpt) -> list[ShownColumn]:
         _text("bound"),
         _figure("peak_bytes", size),
         *([_figure("error", scientific)] if any(row["error"] for row in rows) else []),
-        _against(shorten(results.baseline_title, 27), against),
+        _against(shorten(results.reference_title, 27), against),
         _text("tolerance", folds=True),
     ]
 
