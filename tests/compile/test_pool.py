@@ -1,10 +1,14 @@
+import itertools
 import os
+import time
+from functools import partial
 
 import pytest
 
 from gpubench.compile import pool as pool_module
 from gpubench.compile.pool import CompilePool
 from gpubench.errors import Failure
+from gpubench.findings.building import BuildStalled
 from gpubench.model import Build, Status
 
 # E40 expands to nothing, in 2**40 steps.
@@ -62,3 +66,22 @@ def test_leaving_drops_what_is_pending_and_ends_the_process(build, children):
     assert pending.cancelled()
     assert endless.done()
     assert children[0]._process.returncode is not None
+
+
+def test_a_build_that_waits_for_ever_ends_and_is_reported_meanwhile(build, children, monkeypatch):
+    monkeypatch.setattr(pool_module, "_FIRST_REPORT_S", 0)
+    monkeypatch.setattr(pool_module, "_POLL_S", 0.1)
+    monkeypatch.setattr(pool_module, "partial", lambda *_: partial(time.sleep, 600))
+    lines = []
+    with CompilePool("sm_90", 1, report=lines.append) as pool:
+        assert pool.submit(build("1")).exception().has(BuildStalled)
+    assert lines[0].startswith("Building fill from k.cu: ")
+
+
+def test_a_build_that_gets_little_of_a_busy_machine_does_not_time_out(build, children, monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(pool_module, "cpu_time_s", lambda group: next(ticks) / 1000)
+    monkeypatch.setattr(pool_module, "_POLL_S", 0.05)
+    monkeypatch.setattr(pool_module, "partial", lambda *_: partial(time.sleep, 1))
+    with CompilePool("sm_90", 0.2) as pool:
+        assert pool.submit(build("1")).exception() is None
