@@ -52,7 +52,7 @@ class Units:
         if len(self.sources) == 1:
             return self.sources[0]
         name = plain_name(launcher)
-        candidates = [sources for sources in self.sources if _language(sources) != ".c"]
+        candidates = [sources for sources in self.sources if self._language(sources) != ".c"]
         defining = [
             sources
             for sources, program in self.programs.items()
@@ -82,8 +82,17 @@ class Units:
         self.is_relocatable = True
         return self.compile(launchers)
 
+    def _language(self, sources: Sources) -> str:
+        """A lone file is CUDA whatever its name, as is a .cpp file that holds kernels."""
+        if len(self.sources) == 1 and not self.framework:
+            return ".cu"
+        language = _LANGUAGES.get(sources.build.source.suffix, ".cu")
+        if language == ".cpp" and sources.mentions(_CUDA_SYNTAX):
+            return ".cu"
+        return language
+
     def _unit(self, sources: Sources, launchers: Mapping[int, str], has_set_up: bool) -> Unit:
-        language = _language(sources)
+        language = self._language(sources)
         tools = ("-Xcompiler", "-Xcudafe", "-ccbin")
         flags = [*_FLAGS, *(each for each in sources.flags.host_options if each.startswith(tools))]
         if self.is_relocatable and language == ".cu":
@@ -101,14 +110,6 @@ class Units:
         if launchers or _has_cublas_handles(sources):
             flags += _DEBUG_INFO
         return Unit(sources, self.card_arch, before, after, tuple(flags), language, self.framework)
-
-
-def _language(sources: Sources) -> str:
-    """A .cpp file that holds kernels is taken as `nvcc -x cu` would take it."""
-    language = _LANGUAGES.get(sources.build.source.suffix, ".cu")
-    if language == ".cpp" and sources.mentions(_CUDA_SYNTAX):
-        return ".cu"
-    return language
 
 
 def _has_cublas_handles(sources: Sources) -> bool:
