@@ -36,7 +36,7 @@ class SourceChange:
         lines = list(islice(unified_diff(old, new, lineterm=""), 2, _MOST_LINES + 3))
         if len(lines) > _MOST_LINES:
             lines[-1] = "@@ cut short: the run's folder has both files whole @@"
-        return lines or ["@@ only the line endings differ @@"]
+        return lines
 
 
 def source_changes(run: Run) -> list[SourceChange]:
@@ -53,7 +53,14 @@ def source_changes(run: Run) -> list[SourceChange]:
         new_path, new_hash = new.get(name, (None, None))
         if old_hash != new_hash and not name.endswith(f"{SAVED_HEADERS}/{INDEX}"):
             changes.append(SourceChange(_SAVED_HEADERS.sub("", name), old_path, new_path))
-    return changes
+    # A checkout may give a file other line endings, which is no edit.
+    return [change for change in changes if change.diff()]
+
+
+def uses_revision(run: Run) -> bool:
+    """Whether any file of the old variants came from the revision, and not the working tree."""
+    names = _saved_files(run, of_revision=True).keys() - run.manifest["against"]["borrowed_files"]
+    return any(not name.endswith(f"{SAVED_HEADERS}/{INDEX}") for name in names)
 
 
 def _saved_files(run: Run, of_revision: bool) -> dict[str, tuple[Path, str]]:

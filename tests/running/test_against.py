@@ -221,6 +221,13 @@ def test_a_new_experiment_measures_the_revisions_library_and_submodule(project, 
     assert [change.name for change in source_changes(done)] == ["vendor/read.cuh"]
 
 
+@pytest.mark.usefixtures("no_sass")
+def test_code_that_was_never_committed_is_new_and_not_unchanged(project, run):
+    git(project, "init", "--quiet", "--initial-branch=main")
+    git(project, "commit", "--quiet", "--allow-empty", "--message=Start")
+    assert "every variant is new" in Summary.of(run()).verdict
+
+
 def test_a_revision_that_cannot_be_had_is_refused(project, run, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="is in no repository"):
         run()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gpubench.model import FAILURES, Row, Status
 from gpubench.report.ratios import Ratio
 from gpubench.report.results import Results, grouped
-from gpubench.report.source_changes import source_changes
+from gpubench.report.source_changes import source_changes, uses_revision
 from gpubench.report.words import count, duration, listing
 from gpubench.store.run import Run, load_jobs
 
@@ -90,6 +90,11 @@ def against_answer(results: Results) -> str:
     title = revision
     if not against["commit"].startswith(revision):
         title += f" ({against['commit'][:7]})"
+    if not uses_revision(results.run):
+        return (
+            f"Against {title}: every variant is new, as that revision has none of the files that "
+            "the run used. Each was only compared with itself."
+        )
     lines = [
         f"Against {title}: {_verdicts(results, changes)}.",
         *_problem_lines(changes),
