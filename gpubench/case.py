@@ -16,15 +16,19 @@ if TYPE_CHECKING:
 class Case:
     """The inputs and the right answer for one problem.
 
-    A name only in `inputs` must come back unchanged, a name only in `expect` is an output, and a
-    name in both is updated in place. `bytes`, `ops` and `counts` are the work of one launch.
+    A name only in `inputs` must come back unchanged, unless it is in `may_change`. A name only in
+    `expect` is an output, and a name in both is updated in place.
 
-    `rtol` and `atol` are one number, or a dict by output. `check` asks for outputs by name, gets
-    NumPy arrays, and alone judges those: it fails a row by returning false or by an `assert`.
+    For variants that are functions, `inputs` may be a tuple, which is passed in order. `expect` may
+    then be `Baseline()`, or a function whose results are right.
+
+    `bytes`, `ops` and `counts` are the work of one launch. `rtol` and `atol` are one number, or a
+    dict by output. `check` asks for outputs by name, gets NumPy arrays, and alone judges those: it
+    fails a row by returning false or by an `assert`.
     """
 
-    inputs: Mapping[str, Any]
-    expect: Mapping[str, Any]
+    inputs: Mapping[str, Any] | tuple[Any, ...]
+    expect: Mapping[str, Any] | Baseline | Callable[..., Any]
     bytes: float | None = None
     ops: float | None = None
     counts: Mapping[str, float] | None = None
@@ -32,23 +36,19 @@ class Case:
     atol: float | Mapping[str, float] | None = None
     cache: Literal["hot", "cold"] | None = None
     check: Callable[..., Any] | None = None
-
-
-@dataclass(frozen=True)
-class Inferred(Case):
-    """What `measure` makes of plain inputs. Its `expect` may be empty. Not public."""
-
-    warnings: Sequence[str] = ()
-    # Where `expect` is empty, the inputs that a launch changes.
-    changed: Collection[str] = ()
+    may_change: Collection[str] = ()
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """An output in `expect` whose right answer is whatever the first variant gives."""
+    """An output in `expect` whose right answer is whatever the first variant gives.
 
-    shape: int | tuple[int, ...]
-    dtype: DTypeLike
+    As the whole of `expect`, with no shape or dtype, it is all that the first variant returns and
+    changes.
+    """
+
+    shape: int | tuple[int, ...] | None = None
+    dtype: DTypeLike | None = None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,9 @@ from gpubench.check.reference import Part, Reference
 from gpubench.check.tolerance import Limit, Tolerance
 from gpubench.devices.arrays import Array, is_float
 from gpubench.errors import Failure, InputError, suggest
+from gpubench.findings.answers import ToleranceTooLoose, UnusedTolerance, ZeroWouldPass
+from gpubench.findings.finding import Finding
+from gpubench.findings.wrong import OwnCheckRefuses
 from gpubench.model import Status
 from gpubench.usercode import asks_for
 
@@ -77,7 +80,7 @@ class Judge:
         atols: Sequence[Tolerance],
     ) -> None:
         self.own = own
-        self.warnings: list[str] = []
+        self.warnings: list[Finding] = []
         self._references = references
         self._parts = {
             name: reference.parts
@@ -90,14 +93,17 @@ class Judge:
             raise InputError("All of expect is masked, so nothing can be checked.")
         rtol = dict(pair for each in rtols for pair in self._reached("rtol", each))
         atol = dict(pair for each in atols for pair in self._reached("atol", each))
-        self._limits = {part: self._limit(part, rtol.get(part), atol.get(part)) for part in parts}
+        # By the name of each part, the rtol and the atol that the user gave for it.
+        self.given = {part.name: (rtol.get(part), atol.get(part)) for part in parts}
+        self._limits = {part: self._limit(part, *self.given[part.name]) for part in parts}
 
     def _reached(self, key: str, setting: Tolerance) -> Iterator[tuple[Part, float]]:
+        """The parts that a setting applies to, each with its amount."""
         if isinstance(setting, Mapping):
             for name, amount in setting.items():
                 if name not in self._references:
                     raise InputError(
-                        f"{key} names '{name}', which is not in expect. "
+                        f"{key} names '{name}', which is not among the outputs. "
                         f"{suggest(str(name), self._references)}"
                     )
                 if not (parts := _inexact(self._parts.get(name, ()))):
@@ -109,45 +115,41 @@ class Judge:
             judged = [part for parts in self._parts.values() for part in parts]
             parts = [part for part in _inexact(everything) if part in judged]
             if setting and not parts:
-                self.warnings.append(
-                    f"{key}={setting:g} applies to no output: each is a bool, or is judged by "
-                    "check. Name an output, as in {'y': 1}, or leave it out."
-                )
+                self.warnings.append(UnusedTolerance(key, setting))
             yield from ((part, setting) for part in parts)
 
     def _limit(self, part: Part, rtol: float | None, atol: float | None) -> Limit:
         limit = part.limit(rtol, atol)
         unprotected = part.unprotected(limit)
         if unprotected == 1:
-            raise Failure(
-                Status.INVALID,
-                f"the tolerance for {part.name} ({limit}) is so loose that all zeros would pass. "
-                "Lower it, or leave it out.",
-            )
+            raise Failure(Status.INVALID, ToleranceTooLoose(part.name, str(limit)))
         if unprotected > 0.5:
-            self.warnings.append(
-                f"Weak check: zero would pass for {unprotected:.0%} of {part.name}, because "
-                f"those values lie below the tolerance ({limit}). Give Case() a smaller atol."
-            )
+            self.warnings.append(ZeroWouldPass(part.name, unprotected, str(limit)))
         return limit
 
-    def compare(self, name: str, result: Array, poison: int) -> None:
-        if name in self._parts:
-            results = self._references[name].split(result)
-            for part in self._parts[name]:
-                part.check(results[part.name], self._limits[part], poison)
+    def _paired(self, outputs: Mapping[str, Array]) -> Iterator[tuple[Part, Array]]:
+        """Each part that the tolerance judges, with its result."""
+        for name, result in outputs.items():
+            if name in self._parts:
+                results = self._references[name].split(result)
+                yield from ((part, results[part.name]) for part in self._parts[name])
+
+    def check(self, outputs: Mapping[str, Array], poison: int) -> None:
+        """Raises `Failure` unless these outputs are right. They were filled with that poison."""
+        for part, result in self._paired(outputs):
+            part.check(result, self._limits[part], poison)
+        if self.own and (reason := self.own.objection(outputs)):
+            raise Failure(Status.WRONG, OwnCheckRefuses(tuple(self.own.references), reason))
+
+    def errors(self, outputs: Mapping[str, Array]) -> dict[str, float]:
+        """The relative rms error of each part that holds floats."""
+        errors = {part.name: part.error(result) for part, result in self._paired(outputs)}
+        return {name: error for name, error in errors.items() if error is not None}
 
     def passes(self, name: str, result: Array) -> bool:
-        if name not in self._parts:
-            return False
-        results = self._references[name].split(result)
-        return all(
-            part.passes(results[part.name], self._limits[part]) for part in self._parts[name]
-        )
-
-    def ask_own(self, outputs: Mapping[str, Array]) -> None:
-        if self.own and (reason := self.own.objection(outputs)):
-            raise Failure(Status.WRONG, f"check refuses {', '.join(self.own.references)}: {reason}")
+        """By the tolerance alone."""
+        pairs = list(self._paired({name: result}))
+        return bool(pairs) and all(part.passes(got, self._limits[part]) for part, got in pairs)
 
 
 def _inexact(parts: Sequence[Part]) -> list[Part]:

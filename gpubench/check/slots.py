@@ -2,45 +2,58 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from gpubench.check.guards import POISONS, GuardedArray, poison_for
-from gpubench.check.judge import Judge
-from gpubench.check.reference import Reference, check_unchanged
+from gpubench.check.reference import check_unchanged
+from gpubench.devices import foreign
 from gpubench.devices.arrays import Array
 from gpubench.devices.foreign import Layout
 from gpubench.devices.protocol import Device, Image
+from gpubench.devices.switches import Positions
 from gpubench.model import place_of
 
 # Larger arrays are spread over all of L2's slices, wherever they begin.
 _PLACEMENT_BYTES = 64 << 10
 
 
+@dataclass(eq=False)
 class ArraySlot:
-    """An input (`first`), an output (`reference`), an in-place array (both), or a workspace."""
+    """An input (it has `first` values), an output, an in-place array (both), or scratch."""
 
-    def __init__(
-        self,
-        device: Device,
-        guard_bytes: int,
-        first: Array | None = None,
-        reference: Reference | None = None,
-        scratch: bool = False,
-    ) -> None:
-        self._device, self.first, self.reference, self._scratch = device, first, reference, scratch
-        like = reference.values if reference else first
-        assert like is not None
-        self._dtype = like.dtype
-        self.memory = GuardedArray(device, like.dtype, like.shape, guard_bytes)
-        self.size_bytes = self.memory.stride_bytes
+    device: Device
+    memory: GuardedArray
+    first: Array | None = None
+    is_output: bool = False
+    # Whether a launch may leave anything in it.
+    is_scratch: bool = False
+    # For a function, the memory is a span with the user's strides. Kernels get C order.
+    layout: Layout = field(default_factory=Layout)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.memory.stride_bytes
+
+    @property
+    def is_written(self) -> bool:
+        return self.is_output or self.is_scratch
+
+    @property
+    def consumed(self) -> bool:
+        return self.first is not None and self.is_written
+
+    @property
+    def placement_matters(self) -> bool:
         # A kernel can only contend for what it writes.
-        self.placement_matters = like.nbytes <= _PLACEMENT_BYTES and (
-            scratch or reference is not None
-        )
-        self.consumed = first is not None and (scratch or reference is not None)
+        return self.is_written and self.memory.size_bytes <= _PLACEMENT_BYTES
 
     def value(self, copy: int) -> Array:
         return self.memory.view(copy)
+
+    def result(self, copy: int) -> Array:
+        """What that copy holds now, in C order."""
+        return foreign.gathered(self.device, self.value(copy), self.layout)
 
     def extend(self, copies: int, places: int) -> None:
         self.memory.extend(copies, places if self.placement_matters else 1)
@@ -50,22 +63,34 @@ class ArraySlot:
         if self.first is not None:
             self.memory.write(self.first, copies)
 
+    def reload(self) -> None:
+        """Gives the first copy its values again, if another draw of the inputs has used it."""
+        if self.memory.loaded is not self.first:
+            self.restore(range(1))
+
     def forget(self, copies: range) -> None:
         if self.first is None:
             self.memory.poison_all(copies, POISONS[0])
 
     def reset(self, copy: int, poison: int) -> None:
-        self.memory.poison(copy, poison_for(self._dtype, poison))
-        if self.first is not None:
-            self._device.write(self.value(copy), self.first)
+        """Fills that copy and its guard bands with the poison, and writes any first values."""
+        self.memory.poison(copy, poison_for(self.memory.dtype, poison))
+        self.restore(range(copy, copy + 1))
 
-    def check(self, name: str, copy: int, poison: int, judge: Judge) -> None:
-        poison = poison_for(self._dtype, poison)
-        self.memory.check_guards(name, copy, poison)
-        if self.reference:
-            judge.compare(name, self.value(copy), poison)
-        elif not self._scratch:
-            check_unchanged(self._device, name, self.value(copy), self.first)
+    def has_changed(self) -> bool:
+        """Whether the first copy differs from the first values."""
+        return self.device.digest(self.value(0)) != self._first_digest
+
+    @cached_property
+    def _first_digest(self) -> int:
+        return self.device.digest(self.first)
+
+    def check_guards(self, name: str, copy: int, poison: int) -> None:
+        self.memory.check_guards(name, copy, poison_for(self.memory.dtype, poison))
+
+    def check_unchanged(self, name: str, copy: int) -> None:
+        if not self.is_written:
+            check_unchanged(self.device, name, self.value(copy), self.first)
 
 
 class ImageSlot:
@@ -125,6 +150,8 @@ class Arguments:
     scalars: Mapping[str, Any]
     setup_us: float | None = None
     layouts: Mapping[str, Layout] = field(default_factory=dict)
+    # The global switches that `prepare` set.
+    switches: Positions = field(default_factory=dict)
 
     def values(self, copy: int) -> dict[str, Any]:
         return {name: slot.value(copy) for name, slot in self.slots.items()}
@@ -133,7 +160,7 @@ class Arguments:
         return {name: slot for name, slot in self.slots.items() if isinstance(slot, ArraySlot)}
 
     def outputs(self) -> dict[str, ArraySlot]:
-        return {name: slot for name, slot in self.arrays().items() if slot.reference}
+        return {name: slot for name, slot in self.arrays().items() if slot.is_output}
 
     def pure_outputs(self) -> set[str]:
         """The outputs that have no first value, and no surface to stand in for them."""
@@ -149,6 +176,8 @@ class Arguments:
         for slot in self.slots.values():
             if slot.consumed:
                 slot.restore(copies)
+            elif isinstance(slot, ArraySlot):
+                slot.reload()
 
     def reset(self, copy: int, poison: int) -> None:
         for slot in self.slots.values():
@@ -159,8 +188,12 @@ class Arguments:
             if isinstance(slot, ImageSlot):
                 slot.collect(copy)
 
-    def check(self, copy: int, poison: int, judge: Judge) -> None:
-        """Raises `Failure` unless that copy is as a right launch leaves it."""
+    def check_guards(self, copy: int, poison: int) -> None:
+        """Raises `Failure` if a launch wrote outside an array."""
         for name, slot in self.arrays().items():
-            slot.check(name, copy, poison, judge)
-        judge.ask_own(self.values(copy))
+            slot.check_guards(name, copy, poison)
+
+    def check_inputs(self, copy: int) -> None:
+        """Raises `Failure` if a launch changed an array that it should only read."""
+        for name, slot in self.arrays().items():
+            slot.check_unchanged(name, copy)

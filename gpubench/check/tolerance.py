@@ -1,6 +1,6 @@
 """How far a result may lie from the right answer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +36,9 @@ def float_limit(dtype: np.dtype, typical: float, rtol: float | None, atol: float
     if dtype.name in DEFAULT_RTOL:
         rtol = DEFAULT_RTOL[dtype.name] if rtol is None else rtol
         return Limit(rtol, rtol * typical if atol is None else atol)
+    if "e8m0" in dtype.name:
+        # A block's scale is a power of two, so one step is a factor of two.
+        return Limit(rtol or 0, atol or 0)
     # Such floats are only stored. The sums were made in a wider type, and then rounded.
     info = module_of(dtype.name).finfo(dtype)
     rtol = float(info.eps) if rtol is None else rtol
@@ -44,10 +47,10 @@ def float_limit(dtype: np.dtype, typical: float, rtol: float | None, atol: float
     return Limit(rtol, least if atol is None else atol)
 
 
-def typical_size(counts: np.ndarray, rms: Callable[[float], float]) -> float:
-    """The root mean square of an array, less fills such as the -1e9 of masked scores.
+def top_size(counts: np.ndarray) -> float | None:
+    """The power of two that the largest values reach, not counting fills such as a mask's -1e9.
 
-    `counts` is the array's `exponents`, and `rms` gives that of its values below a size.
+    `counts` is the array's `exponents`. Returns None if it holds only zeros and fills.
     """
     used = (np.flatnonzero(counts[1:]) + 1 - EXPONENT_BIAS).tolist()
     while used:
@@ -58,6 +61,13 @@ def typical_size(counts: np.ndarray, rms: Callable[[float], float]) -> float:
         apart = lowest - rest[-1] >= _FILL_GAP if rest else bool(counts[0])
         likely = rest and top >= _LEAST_FILL and share >= _COMMON_SHARE and top - rest[-1] < _NOISE
         if not apart or not (top >= _SURE_FILL or likely):
-            return rms(2.0**top)
+            return float(2.0**top)
         used = rest
-    return 0.0
+    return None
+
+
+def upper_quartile(counts: np.ndarray) -> float:
+    """The power of two that three in four of the values reach at most, not counting zeros."""
+    running = np.cumsum(counts[1:])
+    exponent = int(np.searchsorted(running, 0.75 * running[-1])) + 1 - EXPONENT_BIAS
+    return float(2.0**exponent)

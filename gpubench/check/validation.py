@@ -1,10 +1,12 @@
 """Refuses a `Case`, or an array in it, that is not well formed."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Real
 
-from gpubench.case import Case, Inferred
+import numpy as np
+
+from gpubench.case import Baseline, Case
 from gpubench.devices.arrays import Array
 from gpubench.errors import InputError
 
@@ -12,12 +14,12 @@ from gpubench.errors import InputError
 def validated(case: object) -> Case:
     if not isinstance(case, Case):
         raise InputError(f"case() returned {type(case).__name__}. Return a gpubench.Case.")
-    if not isinstance(case.inputs, Mapping) or not isinstance(case.expect, Mapping):
-        raise InputError("Case() takes inputs and expect as dicts, such as {'x': x}.")
-    if not case.expect and not isinstance(case, Inferred):
-        raise InputError(
-            "Case() has nothing in expect, so nothing can be checked. Add the outputs."
-        )
+    if not isinstance(case.inputs, Mapping | tuple):
+        raise InputError("Case() takes inputs as a dict, such as {'x': x}, or as a tuple.")
+    _validate_expect(case.expect)
+    names = case.may_change
+    if isinstance(names, str) or not isinstance(names, Collection):
+        raise InputError(f"may_change={names!r}: give a list of names, such as ['x'].")
     if case.cache not in (None, "hot", "cold"):
         raise InputError(f"Case(cache={case.cache!r}): use 'hot' or 'cold', or leave it out.")
     if case.check is not None and not callable(case.check):
@@ -37,8 +39,26 @@ def validated(case: object) -> Case:
     return case
 
 
+def _validate_expect(expect: object) -> None:
+    if callable(expect) or (isinstance(expect, Baseline) and expect.shape is None):
+        return
+    if not isinstance(expect, Mapping):
+        raise InputError("Case() takes expect as a dict, such as {'y': y}.")
+    if not expect:
+        raise InputError(
+            "Case() has nothing in expect, so nothing can be checked. Add the outputs."
+        )
+    for name, value in expect.items():
+        if isinstance(value, Baseline) and (value.shape is None or value.dtype is None):
+            raise InputError(f"expect['{name}'] needs a shape and a dtype: Baseline(shape, dtype).")
+
+
+def is_numeric(dtype: np.dtype) -> bool:
+    return dtype.kind not in "OUSMm" and dtype.isnative
+
+
 def numeric(name: str, array: Array) -> Array:
-    if array.dtype.kind in "OUSMm" or not array.dtype.isnative:
+    if not is_numeric(array.dtype):
         raise InputError(
             f"{name} has the dtype {array.dtype}. Convert it to numbers with .astype()."
         )

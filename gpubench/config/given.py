@@ -1,7 +1,7 @@
 """The job for variants and settings that were given in Python, with no file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -29,8 +29,10 @@ def given_job(
     config = {**_defaults(), **settings, "experiment": NAME, "params": params, "variants": names}
     if problems is not None:
         config["problems"] = problems
+    # An experiment's file may not turn the check off.
+    is_checked = config["check"] is not False
     with blaming(_ORIGIN, ()):
-        valid = Config.model_validate(config)
+        valid = Config.model_validate(config if is_checked else config | {"check": True})
         all_params = valid.all_params()
     experiment = Experiment(
         name=NAME,
@@ -44,7 +46,7 @@ def given_job(
         files={},
         searched=valid.search_s is not None,
     )
-    return Job(experiment, valid.settings(), config)
+    return Job(experiment, replace(valid.settings(), check=is_checked and valid.check), config)
 
 
 def was_given(manifest: Mapping[str, Any]) -> bool:

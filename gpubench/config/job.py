@@ -48,6 +48,8 @@ class Experiment:
     searched: bool = False
     # In place of case.py, for an experiment that has no folder.
     given: Mapping[str, Callable[..., Any]] | None = None
+    # By parameter, the Python object that each of its values stands for, such as a dtype.
+    objects: Mapping[str, Mapping[Value, Any]] = field(default_factory=dict)
     # Each `source` that is an absolute path, and where that file is.
     outside_sources: Mapping[str, Path] = field(default_factory=dict)
     old: OldVersion | None = None
@@ -108,8 +110,14 @@ class Job:
             names += [name for name in old.params if name not in names]
         return [*names, "mode"] if self.settings.mode_is_parameter else names
 
-    def with_functions(self, given: Mapping[str, Callable[..., Any]]) -> "Job":
-        return replace(self, experiment=replace(self.experiment, given=given))
+    def with_functions(
+        self,
+        given: Mapping[str, Callable[..., Any]],
+        objects: Mapping[str, Mapping[Value, Any]],
+        caller: Caller,
+    ) -> "Job":
+        experiment = replace(self.experiment, given=given, objects=objects)
+        return replace(self, experiment=experiment, caller=caller)
 
 
 def absolute_sources(variants: Iterable[Variant]) -> list[str]:

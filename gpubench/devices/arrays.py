@@ -1,5 +1,7 @@
 """Arrays and their types, and how the CPU compares them. `cuda/tools.cu` does the same on a GPU."""
 
+import zlib
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -39,6 +41,88 @@ def number_dtype(name: str) -> np.dtype:
     return np.dtype(getattr(module_of(name), name))
 
 
+def as_real(array: Array) -> Array:
+    """A complex array as pairs of floats. Any other array stays as it is."""
+    if array.dtype.kind == "c":
+        return array.view(f"f{array.itemsize // 2}").reshape(*array.shape, 2)
+    return array
+
+
+@dataclass(frozen=True)
+class Errors:
+    """How far a result lies from an answer, and how large that answer is."""
+
+    rms: float
+    largest: float
+    answer_rms: float
+    answer_largest: float
+
+    @property
+    def relative(self) -> float:
+        if not self.answer_rms:
+            return np.inf if self.rms else 0.0
+        return self.rms / self.answer_rms
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How `varied` changes each float. Random amounts are uniform, and differ by element."""
+
+    # It is multiplied by an amount between these two.
+    low: float = 1
+    high: float = 1
+    # Whether half of the signs are flipped.
+    flips: bool = False
+    # An amount up to this large, of either sign, is added.
+    noise: float = 0
+    # This share of the elements is instead set to between half of `spike` and all of it.
+    spike_share: float = 0
+    spike: float = 0
+
+
+def digest(array: np.ndarray) -> int:
+    """A checksum of the bytes."""
+    return zlib.crc32(as_bytes(array).data)
+
+
+def converted(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A copy of the floats, rounded to another float type."""
+    with np.errstate(all="ignore"):
+        return values.astype(dtype)
+
+
+def errors(got: np.ndarray, want: np.ndarray, unit: float) -> Errors:
+    """The errors where `want` is below twice `unit`. A NaN in `got` is an infinite error there."""
+    with np.errstate(all="ignore"):
+        answers = want.reshape(-1).astype(np.float64) / unit
+        counts = np.abs(answers) < 2
+        if not counts.any():
+            return Errors(0, 0, 0, 0)
+        answers = answers[counts]
+        misses = np.abs(got.reshape(-1)[counts].astype(np.float64) / unit - answers)
+        misses[np.isnan(misses)] = np.inf
+        figures = (
+            np.sqrt(np.mean(misses**2)),
+            misses.max(),
+            np.sqrt(np.mean(answers**2)),
+            np.abs(answers).max(),
+        )
+        return Errors(*(float(unit * figure) for figure in figures))
+
+
+def varied(values: np.ndarray, how: Variation, unit: float, seed: int) -> np.ndarray:
+    """A copy with other floats. Those from twice `unit` are fills, and stay, as NaN does."""
+    size, flip, noise, spike = np.random.default_rng(seed).random((4, *values.shape))
+    with np.errstate(all="ignore"):
+        old = values.astype(np.float64)
+        new = old * (how.low + (how.high - how.low) * size)
+        if how.flips:
+            new = np.where(flip < 0.5, -new, new)
+        new = new + how.noise * (2 * noise - 1)
+        new = np.where(spike < how.spike_share, np.copysign(how.spike * (1 + size) / 2, old), new)
+        return np.where(np.abs(old) < 2 * unit, new, old).astype(values.dtype)
+
+
 def _sizes(values: np.ndarray) -> np.ndarray:
     return np.abs(values[np.isfinite(values)].astype(np.float64))
 
@@ -61,7 +145,7 @@ def mismatches(
     """How many elements differ, and the flat index of the first.
 
     Each must lie within `rtol * |want| + atol`. NaN and infinities pass only where they are
-    expected. An integer `got` stands for that byte, repeated.
+    expected. Floats may be of two types. An integer `got` stands for that byte, repeated.
     """
     want = want.reshape(-1)
     if isinstance(got, int):

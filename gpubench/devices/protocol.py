@@ -6,12 +6,13 @@ Methods raise `Failure` for whatever is the kernel's fault or beyond the device.
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from gpubench.case import TensorMap
-from gpubench.devices.arrays import Array
+from gpubench.devices.arrays import Array, Errors, Variation
+from gpubench.devices.switches import Positions, Switchboard
 from gpubench.errors import Failure
 from gpubench.findings.finding import Finding
 from gpubench.model import CacheMode, DeviceInfo, Kernel, Launch, ObservedKernel
@@ -180,6 +181,7 @@ class Device(Protocol):
     xp: ModuleType
     # None on a device that gives no times.
     stopwatch: Stopwatch | None
+    switches: Switchboard
 
     def free_bytes(self) -> int: ...
 
@@ -203,7 +205,13 @@ class Device(Protocol):
     def fill(self, target: Array, byte: int) -> None: ...
 
     def seed(self, seed: int) -> None:
-        """Restarts the global random numbers of `xp`."""
+        """Restarts the global random numbers that CuPy and PyTorch draw on this device."""
+
+    def has_drawn(self) -> bool:
+        """Whether CuPy has drawn random numbers since `seed`."""
+
+    def peak_bytes(self, work: Action) -> int | None:
+        """Runs the work. Returns the most of a card's memory that CuPy and PyTorch took for it."""
 
     def exponents(self, values: Array) -> np.ndarray:
         """As `arrays.exponents`."""
@@ -215,6 +223,15 @@ class Device(Protocol):
         self, got: Array | int, want: Array, rtol: float = 0, atol: float = 0
     ) -> tuple[int, int]:
         """As `arrays.mismatches`."""
+
+    def errors(self, got: Array, want: Array, unit: float) -> Errors:
+        """As `arrays.errors`."""
+
+    def converted(self, values: Array, dtype: np.dtype) -> Array:
+        """As `arrays.converted`, for floats of 16 bits or more."""
+
+    def varied(self, values: Array, how: Variation, unit: float, seed: int) -> Array:
+        """As `arrays.varied`, for floats of 16 bits or more."""
 
     def digest(self, array: Array) -> int:
         """A checksum of the bytes."""
@@ -241,13 +258,10 @@ class Device(Protocol):
         """
 
     def share_stream(self) -> None:
-        """Makes our stream the current one of PyTorch too. That is one of the `settings`."""
+        """Makes our stream the current one of PyTorch too. That is one of the `switches`."""
 
-    def settings(self) -> dict[str, Any]:
-        """Those that host code can change, such as a persisting window or TF32."""
-
-    def enter(self, settings: dict[str, Any] | None, l2_owner: int = 0) -> None:
-        """Undoes what the last variant left behind, and applies the settings of the next.
+    def enter(self, switches: Positions | None, l2_owner: int = 0) -> None:
+        """Undoes what the last variant left behind, and sets the switches of the next.
 
         They are None for one that runs no host code. One that may keep lines in L2, past an
         eviction, gives its `id` as `l2_owner`.

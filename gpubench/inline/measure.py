@@ -2,29 +2,35 @@
 
 import shutil
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, ValuesView
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-
-from gpubench.check.tolerance import Tolerance
 from gpubench.config.given import given_job
 from gpubench.config.job import Job
 from gpubench.config.paths import new_folder
 from gpubench.devices.cuda.cards import cards
 from gpubench.devices.lease import lease
+from gpubench.devices.pytorch.generators import chosen_seed
 from gpubench.errors import InputError
-from gpubench.inline.cases import CaseMaker
-from gpubench.inline.stages import RESTART, InlineBuilds, InlineWorker, borrowed
-from gpubench.inline.variant import InlineVariant
+from gpubench.findings.finding import Caller, message_of
+from gpubench.findings.worker import CudaError
+from gpubench.inline.arguments import (
+    Labels,
+    Variants,
+    function_variants,
+    named_functions,
+    shared_tolerance,
+)
+from gpubench.inline.case_function import CaseFunction
+from gpubench.inline.stages import InlineBuilds, InlineWorker, borrowed
 from gpubench.jobs.cpu_check import CpuCheck
 from gpubench.jobs.engine import Engine
 from gpubench.jobs.plan import plan_job
-from gpubench.model import Card, Point, Value
+from gpubench.model import Card
 from gpubench.report.summary import Summary
 from gpubench.report.terminal.show import show
 from gpubench.report.words import say
@@ -32,21 +38,26 @@ from gpubench.store.copies import Copies
 from gpubench.store.run import Run
 from gpubench.store.writer import RunWriter
 
-Function = Callable[..., Any]
 Amount = float | Callable[..., float] | None
+Tolerance = float | Mapping[str, Any] | None
+MEASURE = Caller("measure", settings_are_keywords=True, shares_process=True)
 
 
 def measure(
-    variants: Mapping[str, Function] | Iterable[Function] | Function,
+    variants: Variants,
     inputs: Any = (),
     params: Mapping[str, Any] | None = None,
     *,
-    check: bool = True,
+    problems: Sequence[Mapping[str, Any]] | None = None,
+    reference: Callable[..., Any] | None = None,
+    may_change: Collection[str] | None = None,
     save: bool | str | PathLike[str] = False,
     rtol: Tolerance = None,
     atol: Tolerance = None,
     bytes: Amount = None,
     ops: Amount = None,
+    check: bool | str = True,
+    mode: str | Sequence[str] | None = None,
     timing: str | None = None,
     load: str | None = None,
     margin: float | None = None,
@@ -57,38 +68,52 @@ def measure(
     """Checks Python functions against the first of them, times them, and prints the table.
 
     `inputs` is a tuple (passed in order), a dict (passed by name), a `Case`, or a function of
-    `params` that returns one of these. Any other parameter is a knob of the functions that ask
-    for it. `save=True`, or a path, leaves a run folder. The last six are the settings of a run.
+    `params` and `problems` that returns one of these. Any other parameter is a knob of the
+    functions that ask for it. `reference` gives the right answer, and is not timed. `may_change`
+    names the inputs that functions may overwrite. `save=True`, or a path, leaves a run folder.
+    From `check` on, the keywords are the settings of a run.
 
     Raises `InputError` if the input is wrong. A variant that fails is a row, not an exception.
     """
-    if not isinstance(check, bool):
-        raise InputError("check is True or False. A function of your own goes in Case(check=).")
-    if not isinstance(params, Mapping | None):
-        raise InputError("params is a dict of values by name. Inputs go in one tuple: (x, w).")
-    functions, disputed = _named(variants), list[Point]()
-    values = {name: _labelled(name, given) for name, given in (params or {}).items()}
-    settings = {"timing": timing, "load": load, "margin": margin, "seed": seed, "device": device}
+    if callable(check):
+        raise InputError("check is a setting. A function of your own goes in Case(check=).")
+    if reference is not None and not (callable(reference) and check):
+        raise InputError("reference is a function that gives the right answer, and needs a check.")
+    functions, labels = named_functions(variants), Labels()
+    settings = {
+        "check": check,
+        "mode": mode,
+        "timing": timing,
+        "load": load,
+        "margin": margin,
+        "seed": chosen_seed() if seed is None else seed,
+        "device": device,
+        "search_s": search_s,
+    }
+    options = {
+        "rtol": shared_tolerance(rtol, functions),
+        "atol": shared_tolerance(atol, functions),
+        "bytes": bytes,
+        "ops": ops,
+        "may_change": may_change,
+    }
     job = given_job(
-        [
-            InlineVariant(
-                name, f"variant {at}", values=values, is_baseline=not at, disputed=disputed
-            )
-            for at, name in enumerate(functions)
-        ],
-        {name: list(labels) for name, labels in values.items()},
-        _given(settings | {"search_s": search_s}),
+        function_variants(list(functions), rtol, atol),
+        labels.of_params(params),
+        _given(settings),
+        labels.of_problems(problems),
     )
-    facts = _given({"rtol": rtol, "atol": atol, "bytes": bytes, "ops": ops})
+    entries = {variant.entry: functions[variant.name] for variant in job.experiment.variants}
+    entries["case"] = CaseFunction(
+        inputs, functions.values(), reference, bool(check), _given(options)
+    )
+    job = job.with_functions(entries, labels.objects, MEASURE)
     with ExitStack() as stack:
-        card = stack.enter_context(lease(job.settings.device, _card(job), say))
-        on = stack.enter_context(borrowed(card))
-        entries = {it.entry: functions[it.name] for it in job.experiment.variants}
-        entries["case"] = CaseMaker(on, functions, inputs, values, check, facts)
         stack.callback(entries.clear)
-        worker = InlineWorker(card, on, entries)
-        stack.callback(worker.forget_data)
-        run = _run(job.with_functions(entries), card, worker, save)
+        card = stack.enter_context(lease(job.settings.device, _card(job), say))
+        worker = InlineWorker(card, stack.enter_context(borrowed(card)), entries)
+        stack.callback(worker.runner.forget_problem)
+        run = _run(job, card, worker, save)
     if save:
         from gpubench.report.build import write_report
 
@@ -100,22 +125,34 @@ def measure(
 def _run(job: Job, card: Card, worker: InlineWorker, save: bool | str | PathLike[str]) -> Run:
     with InlineBuilds(job, card.info) as builds, ExitStack() as unless_kept:
         problems = plan_job(job, card.info, builds.names)
+        keys = [problem.key for problem in problems]
         if save:
             folder = new_folder() if save is True else Path(save).expanduser().absolute()
         else:
             folder = Path(mkdtemp(prefix="gpubench-"))
             unless_kept.callback(shutil.rmtree, folder, ignore_errors=True)
-        with RunWriter(
-            folder, job, card, Copies(), [problem.key for problem in problems]
-        ) as writer:
+        old_entries = set(folder.iterdir()) if folder.is_dir() else set()
+        with RunWriter(folder, job, card, Copies(), keys) as writer:
             Engine(job, card, problems, builds, worker, writer, CpuCheck(job, card)).run()
             # A folder that nobody asked for is not worth its Parquet files.
             tables = writer.finish() if save else writer.tables()
             run = _Shown(folder, *tables, writer.manifest | {"complete": True})
         if len(worker.case_errors) == len(problems):
-            raise InputError(worker.case_errors[problems[0].key])
+            # Nothing ran, so the mended call must be able to use the same folder.
+            _remove_new_entries(folder, old_entries)
+            raise InputError(message_of(worker.case_errors[keys[0]], MEASURE))
         weakref.finalize(run, unless_kept.pop_all().close)
     return run
+
+
+def _remove_new_entries(folder: Path, old_entries: set[Path]) -> None:
+    for entry in set(folder.iterdir()) - old_entries:
+        if entry.is_dir():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink()
+    if not old_entries:
+        folder.rmdir()
 
 
 class _Shown(Run):
@@ -138,44 +175,9 @@ def _card(job: Job) -> Card | None:
     try:
         return current_card()
     except RuntimeError as error:
-        raise InputError(f"An earlier kernel has failed ({error}). {RESTART}") from None
+        words = CudaError(str(error)).words(MEASURE)
+        raise InputError(f"An earlier kernel has failed: {words}") from None
 
 
 def _given(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: it for name, it in keywords.items() if it is not None}
-
-
-def _named(variants: Mapping[str, Function] | Iterable[Function] | Function) -> dict[str, Function]:
-    named: dict[str, Any] = {}
-    if isinstance(variants, Mapping):
-        named = {str(name): it for name, it in variants.items()}
-    else:
-        several = isinstance(variants, list | tuple | Iterator | ValuesView)
-        for each in cast(Any, variants) if several else [variants]:
-            inner = getattr(each, "func", each)
-            name = stem = getattr(inner, "__name__", type(inner).__name__).strip("<>")
-            while name in named:
-                name = f"{stem}_{int(name.removeprefix(stem)[1:] or 1) + 1}"
-            named[name] = each
-    if not named:
-        raise InputError("measure was given no variants. Give a function, or a list or a dict.")
-    for name, each in named.items():
-        if not callable(each):
-            raise InputError(
-                f"the variant '{name}' is {type(each).__name__}, which cannot be called. "
-                "Give the function itself, as in f or lambda: f(x), and not its result."
-            )
-    return named
-
-
-def _labelled(name: str, given: Any) -> dict[Value, Any]:
-    """Each value, by what stands for it in the results. That is text for one such as a dtype."""
-    several = isinstance(given, list | tuple | range | set | Iterator | np.ndarray)
-    values = list(given) if several else [given]
-    values = [it.item() if isinstance(it, np.generic) else it for it in values]
-    labelled = {
-        it if isinstance(it, Value) else getattr(it, "__name__", str(it)): it for it in values
-    }
-    if len(labelled) < len(values):
-        raise InputError(f"params['{name}'] has values that are equal, or that print alike.")
-    return labelled
+    return {name: value for name, value in keywords.items() if value is not None}

@@ -2,111 +2,95 @@
 
 import gc
 import random
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
-from gpubench.check.dataset import Dataset
+from gpubench.check.seeds import GlobalGenerators
 from gpubench.config.job import Job
 from gpubench.devices.cuda.cards import BACKEND
 from gpubench.devices.protocol import Device
+from gpubench.devices.pytorch import compiler, generators
 from gpubench.errors import Failure
-from gpubench.findings.finding import as_findings
+from gpubench.findings.worker import AfterCrash
+from gpubench.findings.wrong import OnMadeUpInputs
 from gpubench.jobs.builds import Builds
 from gpubench.model import Activity, Card, DeviceInfo, Status
-from gpubench.worker.batch import BatchRun
+from gpubench.timing.second_measurement import other_threads_exist
+from gpubench.worker.batch import BatchRunner
 from gpubench.worker.messages import Batch, Outcome
-from gpubench.worker.supervisor import Worker
-
-RESTART = "CUDA cannot recover from that: restart this process, or the notebook's kernel."
+from gpubench.worker.supervisor import Stop, Worker
 
 
 @contextmanager
-def borrowed(card: Card) -> Iterator[Device]:
-    """The device. Afterwards, random numbers and memory are as they were."""
+def borrowed(card: Card) -> Iterator[GlobalGenerators]:
+    """The device, with its generators. Afterwards the caller's process is as it was."""
     with ExitStack() as undo:
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state())
+        # Rewinding a generator would repeat the numbers that another thread has drawn meanwhile.
+        are_shared = other_threads_exist()
+        if not are_shared:
+            undo.callback(random.setstate, random.getstate())
+            undo.callback(np.random.set_state, np.random.get_state())
+        undo.enter_context(generators.rewinding(card=card.backend == BACKEND))
+        undo.enter_context(compiler.borrowing())
         if card.backend == BACKEND:
             from gpubench.devices.cuda.visit import visiting
 
             device: Device = undo.enter_context(visiting(card))
         else:
             device = resolve_name(card.backend)(card)
-        if torch := sys.modules.get("torch"):
-            undo.callback(torch.set_rng_state, torch.get_rng_state())
-            undo.callback(torch.set_grad_enabled, torch.is_grad_enabled())
+        undo.callback(_set_switches, device, device.switches.read())
         # So that a collection need not search the user's objects, which takes a tenth of a second.
-        gc.freeze()
-        undo.callback(gc.unfreeze)
-        undo.callback(gc.collect)
-        yield device
+        # A caller who has frozen some has seen to that, and unfreezing would undo it.
+        if not gc.get_freeze_count():
+            gc.freeze()
+            undo.callback(gc.unfreeze)
+        yield GlobalGenerators(device, are_shared)
+
+
+def _set_switches(device: Device, positions: dict[str, Any]) -> None:
+    # After a crash every call to CUDA fails, and the caller must still get the rows.
+    with suppress(RuntimeError):
+        device.switches.set(positions)
 
 
 class InlineWorker(Worker):
+    """Runs the batches itself. No new process can help after a crash."""
+
     def __init__(
-        self, card: Card, device: Device, functions: Mapping[str, Callable[..., Any]]
+        self, card: Card, generators: GlobalGenerators, functions: Mapping[str, Callable[..., Any]]
     ) -> None:
         super().__init__(card, lazy=True)
-        self._device, self._functions = device, functions
-        self._data: dict[str, Dataset | None] = {}
-        self._spoilt = False
+        self._device = generators.device
+        self._messages: list[object] = []
+        self.runner = BatchRunner(self._device, functions, self._messages.append, generators)
+        self._has_crashed = False
 
-    def forget_data(self) -> None:
-        self._data = {}
-        gc.collect()
-
-    def _attempt(
-        self, batch: Batch, outcomes: dict[int, Outcome]
-    ) -> tuple[Activity, Status | None, str]:
+    def _attempt(self, batch: Batch, outcomes: dict[int, Outcome]) -> Stop | None:
         last = Activity("starting")
-        if self._spoilt:
-            return last, Status.SKIPPED, f"another variant crashed. {RESTART}"
-
-        def receive(message: object) -> None:
-            nonlocal last
+        if self._has_crashed:
+            return Stop(last, Status.SKIPPED, (AfterCrash(),))
+        finished = self.runner.run(batch)
+        for message in self._messages:
             if isinstance(message, Activity):
                 last = message
             elif isinstance(message, Outcome):
-                outcomes[message.row] = _reworded(message)
-
-        data = self._data.get(batch.problem)
-        had_other = data is None and bool(self._data)
-        self.forget_data()
-        if had_other:
-            self._device.release()
-        run = BatchRun(self._device, self._functions, batch, data, receive)
-        del data
-        finished = run.run()
-        self.facts |= finished.facts
-        if finished.bad_case:
-            self.case_errors[batch.problem] = finished.reason
-        if not finished.corrupted:
-            self._data[batch.problem] = run.data
-            return last, None, ""
-        reason = f"the device failed while {last.doing}: {finished.reason}"
+                outcomes[message.row] = message
+        self._messages.clear()
+        stop = self._note(batch, finished, last)
         try:
             self._device.synchronize()
         except Failure:
-            self._spoilt, last = True, replace(last, shared=False)
-            reason = f"{_without_remedy(reason)} {RESTART}"
-        return last, None, reason
-
-
-def _reworded(outcome: Outcome) -> Outcome:
-    if outcome.status is not Status.CRASHED:
-        return outcome
-    return replace(outcome, causes=as_findings([f"{_without_remedy(outcome.message)} {RESTART}"]))
-
-
-def _without_remedy(message: str) -> str:
-    return message.partition(" sanitize=true")[0]
+            self._has_crashed = True
+        if stop and self._has_crashed:
+            causes = (*stop.causes, OnMadeUpInputs(last.trial)) if last.trial else stop.causes
+            return replace(stop, activity=Activity(last.doing, last.row), causes=causes)
+        return stop
 
 
 class InlineBuilds(Builds):

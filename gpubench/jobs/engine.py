@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from gpubench.config.job import Job
 from gpubench.devices.lease import lease
 from gpubench.errors import InputError
+from gpubench.findings.finding import message_of
 from gpubench.jobs.builds import Builds
 from gpubench.jobs.cpu_check import CpuCheck
 from gpubench.jobs.freeze import frozen
@@ -68,7 +69,7 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
 
         if len(worker.case_errors) == len(problems) > 0:
             write_report(folder, analyse=False)
-            raise InputError(worker.case_errors[keys[0]])
+            raise InputError(message_of(worker.case_errors[keys[0]]))
         write_report(folder, analyse=True, code_folders=job.experiment.folders)
         copies.save_after_analysis(folder)
     return load(folder)

@@ -203,11 +203,11 @@ class SecondMeasurement:
     def _may_use_a_thread(self, workload: Workload) -> bool:
         """Launches once, and says whether any thread is then alive that could go on working."""
         # After a long launch's reading, a thread that is still at work is still there to be seen.
-        if self.single_launch(workload).is_long and not _other_threads_exist():
+        if self.single_launch(workload).is_long and not other_threads_exist():
             return False
         workload.restore(_FIRST_COPY)
         workload.action_on(0)()
-        if _other_threads_exist():
+        if other_threads_exist():
             return True
         self._device.synchronize()
         return False
@@ -244,7 +244,7 @@ class SecondMeasurement:
         return self._stopwatch.read(workload.action_on(0), "cold")
 
 
-def _other_threads_exist() -> bool:
+def other_threads_exist() -> bool:
     """Whether any thread is alive but ours, and those of progress bars and notebooks."""
     for thread in threading.enumerate():
         origin = getattr(thread, "_target", None) or type(thread)

@@ -9,12 +9,16 @@ from gpubench.devices.protocol import Action
 class Buffer(Protocol):
     """Memory that can be copied. Workloads may share it."""
 
-    size_bytes: int
-    # Whether a launch uses up its first value, so that no two launches of a sample can share it.
-    consumed: bool
+    @property
+    def size_bytes(self) -> int: ...
 
-    # Whether it is so small that where it lands in memory can set a kernel's speed.
-    placement_matters: bool
+    @property
+    def consumed(self) -> bool:
+        """Whether a launch uses up its first value, so that no two of a sample can share it."""
+
+    @property
+    def placement_matters(self) -> bool:
+        """Whether it is so small that where it lands in memory can set a kernel's speed."""
 
     def extend(self, copies: int, places: int) -> None:
         """Makes so many copies, and if its placement matters, at each of so many places."""

@@ -13,8 +13,8 @@ from gpubench.errors import Failure
 from gpubench.findings.launcher import NotATensor
 from gpubench.model import Member, Status
 from gpubench.variants.bound import BindContext
+from gpubench.variants.functions.bound import BoundFunction
 from gpubench.variants.launching import Launching
-from gpubench.variants.python import BoundFunction
 
 
 class BoundExtension(Launching, BoundFunction):

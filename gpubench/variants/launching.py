@@ -9,6 +9,7 @@ from gpubench.compile.loaded import Instance
 from gpubench.devices.arrays import Array, as_bytes, is_array
 from gpubench.devices.protocol import Action
 from gpubench.errors import Failure, InputError, suggest
+from gpubench.findings.finding import Finding
 from gpubench.findings.launcher import LauncherNeedsGpu
 from gpubench.model import Member, ObservedKernel, Status
 from gpubench.variants.bound import BindContext, BoundVariant
@@ -103,7 +104,7 @@ class Launching(BoundVariant):
         if self.device.info.kind == "host":
             raise Failure(Status.COMPILED, LauncherNeedsGpu(), *self.remarks(0, 0))
 
-    def remarks(self, time_us: float, host_us: float) -> list[Any]:
+    def remarks(self, time_us: float, host_us: float) -> list[Finding]:
         """A count of SMs that stays at zero may give the right answer, but slowly."""
         return [self.library.unset_globals] if self.library.unset_globals else []
 
@@ -130,4 +131,4 @@ class Launching(BoundVariant):
         """The most device memory that its latest call allocated. None if that is not known."""
         if self.library.allocates_unseen or not self.loaded.first:
             return None
-        return self.loaded.first.peak_bytes
+        return self.loaded.first.peak_bytes + (super().peak_bytes() or 0)

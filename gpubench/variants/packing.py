@@ -14,6 +14,7 @@ from gpubench.case import TensorMap
 from gpubench.devices.arrays import is_array, module_of, number_dtype
 from gpubench.devices.tensor_maps import SIZE_BYTES
 from gpubench.errors import Failure, suggest
+from gpubench.findings.binding import BadArgument
 from gpubench.model import CType, Status
 
 _BY_NAMES = "Give a list that names an array for each pointer, such as ['a', 'b'] or [{'x': 'a'}]."
@@ -237,4 +238,4 @@ def _numpy_leaves(dtype: np.dtype, offset: int) -> Iterator[tuple[int, str]]:
 
 
 def _invalid(message: str) -> Failure:
-    return Failure(Status.INVALID, message)
+    return Failure(Status.INVALID, BadArgument(message))

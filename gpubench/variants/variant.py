@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from gpubench.check.tolerance import Tolerance
 from gpubench.compile.source.program import kernel_names, plain_name
@@ -54,6 +54,8 @@ class Variant(ABC):
 
     # Whether the CPU check has anything to say about its answers.
     runs_on_cpu: ClassVar[bool] = True
+    # Whether its work is a Python function, which may have a backward pass and may hold arrays.
+    is_function: ClassVar[bool] = False
     # The keys that this kind takes in experiment.yaml, besides those that every kind takes.
     own_keys: ClassVar[tuple[str, ...]] = ()
 
@@ -102,6 +104,10 @@ class Variant(ABC):
     def functions(self) -> list[str]:
         """Its functions in case.py. What they ask for are its knobs too."""
         return [self.prepare] if self.prepare else []
+
+    def positional_names(self, functions: Mapping[str, Callable[..., Any]]) -> list[str]:
+        """The names under which it takes the members of a tuple of inputs."""
+        return []
 
     def configure(self, problem: Point, knobs: Point, evaluate: Evaluator) -> Configuration:
         point = {**problem, **knobs}

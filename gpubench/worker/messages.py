@@ -40,6 +40,13 @@ class Batch:
     guard_bytes: int = GUARD_BYTES
     # For a pass under the profiler: the number by which each row is known in its table.
     marks: Mapping[int, int] = field(default_factory=dict)
+    # The made-up inputs on which a row, or for None the baseline, has crashed or hung.
+    crashes: frozenset[tuple[int | None, str]] = frozenset()
+
+    @property
+    def is_under_tool(self) -> bool:
+        """Whether it runs under the profiler, or the sanitizer, which needs no guard bands."""
+        return bool(self.marks) or not self.guard_bytes
 
     @property
     def is_sustained(self) -> bool:
@@ -95,4 +102,4 @@ class Finished:
     corrupted: bool = False
     bad_case: bool = False
     # Why it is corrupted, or `case()` failed.
-    reason: str = ""
+    causes: tuple[Finding, ...] = ()

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 
 from gpubench.devices.protocol import Device
 from gpubench.model import Card
-from gpubench.worker.batch import BatchRun
+from gpubench.worker.batch import BatchRunner
 from gpubench.worker.messages import Batch
 
 
@@ -23,17 +23,11 @@ def serve(connection: Connection) -> None:
     with batch.experiment.functions() as functions:
         # What the imports made lives for good, and need not be searched after each batch.
         gc.freeze()
-        data = None
+        runner = BatchRunner(device, functions, connection.send)
         while True:
-            run = BatchRun(device, functions, batch, data, connection.send)
-            finished = run.run()
+            finished = runner.run(batch)
             connection.send(finished)
             if finished.corrupted:
                 # Freeing anything on such a device would only print errors.
                 os._exit(0)
-            last, batch = batch, connection.recv()
-            data = run.data if batch.problem == last.problem else None
-            del run
-            gc.collect()
-            if data is None:
-                device.release()
+            batch = connection.recv()

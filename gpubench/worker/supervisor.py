@@ -1,12 +1,13 @@
 """The job's side of the worker: hands it batches, and replaces it when a kernel brings it down."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from gpubench.child import Child, ChildDied
 from gpubench.errors import InputError
-from gpubench.findings.finding import as_findings
+from gpubench.findings.finding import Finding
+from gpubench.findings.worker import DeviceFailed, ProcessEnded, TimedOut
 from gpubench.model import Activity, Card, Status
 from gpubench.worker import head_start
 from gpubench.worker.messages import Batch, Finished, Outcome
@@ -34,6 +35,18 @@ class CannotStart(InputError):
         return self.worded("`gpubench doctor` checks the set-up.")
 
 
+@dataclass(frozen=True)
+class Stop:
+    """Why a batch ended before all its rows had outcomes."""
+
+    # What the worker had last announced.
+    activity: Activity
+    status: Status
+    causes: tuple[Finding, ...]
+    # Whether the worker stopped by itself, and so has given any row to blame its outcome.
+    is_explained: bool = False
+
+
 class Worker:
     """`wrapper` gives the command, if any, under which each new process runs.
 
@@ -47,8 +60,8 @@ class Worker:
         self._child: Child | None = None
         self._ready = False
         self.facts: dict[str, Any] = {}
-        # By problem.
-        self.case_errors: dict[str, str] = {}
+        # By problem, why its `case()` failed.
+        self.case_errors: dict[str, tuple[Finding, ...]] = {}
 
     def __enter__(self) -> Self:
         # Started at once, so that the device comes up while the job compiles.
@@ -63,23 +76,24 @@ class Worker:
         """An outcome for each of the batch's rows."""
         outcomes: dict[int, Outcome] = {}
         while pending := (batch := batch.without(outcomes)).rows:
-            last, status, message = self._attempt(batch, outcomes)
-            if any(row in outcomes for row in pending) and status is None:
+            if not (stop := self._attempt(batch, outcomes)):
                 continue
-            if last.shared and not batch.careful:
+            last, crash = stop.activity, (stop.activity.row, stop.activity.trial)
+            if last.trial and crash not in batch.crashes:
+                # The row is right on the given inputs, so it runs again, without these.
+                batch = replace(batch, crashes=batch.crashes | {crash})
+            elif stop.is_explained and any(row in outcomes for row in pending):
+                continue
+            elif last.shared and not batch.careful:
                 batch = replace(batch, careful=True)
-                continue
-            culprits = pending if last.row is None or last.row in outcomes else [last.row]
-            for row in culprits:
-                outcomes.setdefault(
-                    row, Outcome(row, status or Status.CRASHED, as_findings([message]))
-                )
+            else:
+                culprits = pending if last.row is None or last.row in outcomes else [last.row]
+                for row in culprits:
+                    outcomes.setdefault(row, Outcome(row, stop.status, stop.causes))
         return outcomes
 
-    def _attempt(
-        self, batch: Batch, outcomes: dict[int, Outcome]
-    ) -> tuple[Activity, Status | None, str]:
-        """Gathers outcomes until the worker stops. Returns its last activity, and how it ended."""
+    def _attempt(self, batch: Batch, outcomes: dict[int, Outcome]) -> Stop | None:
+        """Gathers outcomes until the batch ends. Returns why, if that was too early."""
         child = self._ready_child()
         child.send(batch)
         last = Activity("starting", allowance_s=None)
@@ -96,17 +110,22 @@ class Worker:
                         break
         except TimeoutError:
             self.stop()
-            remedy = "Look for an endless loop, or raise timeout_s."
-            return last, Status.TIMEOUT, f"still {last.doing} after {timeout_s:g} s. {remedy}"
+            return Stop(last, Status.TIMEOUT, (TimedOut(last.doing, timeout_s),))
         except ChildDied as death:
             self.stop()
-            return last, Status.CRASHED, f"its process ended while {last.doing}: {death}"
-        self.facts |= finished.facts
-        if finished.bad_case:
-            self.case_errors[batch.problem] = finished.reason
+            return Stop(last, Status.CRASHED, (ProcessEnded(last.doing, str(death)),))
         if finished.corrupted:
             self.stop(gently=True)
-        return last, None, f"the device failed while {last.doing}: {finished.reason}"
+        return self._note(batch, finished, last)
+
+    def _note(self, batch: Batch, finished: Finished, last: Activity) -> Stop | None:
+        self.facts |= finished.facts
+        if finished.bad_case:
+            self.case_errors[batch.problem] = finished.causes
+        if not finished.corrupted:
+            return None
+        causes = DeviceFailed(last.doing), *finished.causes
+        return Stop(last, Status.CRASHED, causes, is_explained=True)
 
     def _start(self) -> Child:
         if self._wrapper:

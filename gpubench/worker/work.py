@@ -8,14 +8,12 @@ from math import inf
 
 from gpubench.devices.limits import occupancy
 from gpubench.devices.protocol import Stopwatch
+from gpubench.findings.finding import Finding
+from gpubench.findings.worker import SlowsUnderLoad
 from gpubench.model import DeviceInfo, Kernel, ObservedKernel, Row
 from gpubench.timing.measurement import Measurement
 from gpubench.variants.bound import BoundVariant
 
-SLOWS_UNDER_LOAD = (
-    "Likely to be slower in a real job: tensor cores draw so much power that the card lowers its "
-    "clock within a second, which short samples miss. Use load=sustained to measure that."
-)
 # From this share of the tensor cores' ceiling or, where `ops` is unknown, from this time.
 _HEAVY_SHARE, _HEAVY_US = 0.3, 50
 _MOST_SHARE = 1.05
@@ -32,7 +30,9 @@ _TENSOR_TYPES = {
 }
 
 
-def described(bound: BoundVariant, timed: Measurement, watch: Stopwatch) -> tuple[Row, list[str]]:
+def described(
+    bound: BoundVariant, timed: Measurement, watch: Stopwatch
+) -> tuple[Row, list[Finding]]:
     """Its columns, and its warnings."""
     columns: Row = {
         "load": "burst" if timed.burst_us is None else "sustained",
@@ -54,8 +54,10 @@ def described(bound: BoundVariant, timed: Measurement, watch: Stopwatch) -> tupl
     columns |= _limits(bound, seen, timed, watch)
     time_us, share = timed.time_us, columns.get("peak_share")
     heavy = time_us >= _HEAVY_US if share is None else share >= _HEAVY_SHARE
-    slows = heavy and columns["arithmetic"].startswith("tensor")
-    return columns, bound.remarks(time_us, timed.host_us) + [SLOWS_UNDER_LOAD] * slows
+    warnings = bound.remarks(time_us, timed.host_us)
+    if heavy and columns["arithmetic"].startswith("tensor"):
+        warnings.append(SlowsUnderLoad())
+    return columns, warnings
 
 
 def _limits(
@@ -82,15 +84,15 @@ def _limits(
 def _kernel_columns(seen: Sequence[ObservedKernel], device: DeviceInfo) -> Row:
     if not seen:
         return {}
-    main = max(seen, key=lambda it: it.launch.blocks * it.launch.block_threads)
+    main = max(seen, key=lambda each: each.launch.blocks * each.launch.block_threads)
     return {
-        "kernels": "\n".join(dict.fromkeys(readable(it.symbol) for it in seen)),
+        "kernels": "\n".join(dict.fromkeys(readable(each.symbol) for each in seen)),
         "blocks": main.launch.blocks,
         "block_threads": main.launch.block_threads,
         "occupancy": occupancy(main, main.launch, device),
-        "registers": max(it.registers for it in seen),
-        "stack_bytes": max(it.stack_bytes for it in seen),
-        "shared_bytes": max(it.shared_bytes + it.launch.shared_bytes for it in seen),
+        "registers": max(each.registers for each in seen),
+        "stack_bytes": max(each.stack_bytes for each in seen),
+        "shared_bytes": max(each.shared_bytes + each.launch.shared_bytes for each in seen),
     }
 
 
@@ -108,7 +110,7 @@ def arithmetic_of(bound: BoundVariant, seen: Sequence[ObservedKernel]) -> str:
     dtype = _main_dtype(bound)
     known = {kernel.symbol: kernel for kernel, _ in bound.launched.values()}
     code = "".join(map(_ptx_of, known.values()))
-    others = " ".join(it.symbol for it in seen if it.symbol not in known)
+    others = " ".join(each.symbol for each in seen if each.symbol not in known)
     if instructions := _MMA.findall(code):
         return "" if ".f64" in instructions[0] else _tensor_type(" ".join(instructions))
     # With neither code nor names, its rate would be held against a ceiling that it can pass.
@@ -125,9 +127,10 @@ def arithmetic_of(bound: BoundVariant, seen: Sequence[ObservedKernel]) -> str:
 
 def _main_dtype(bound: BoundVariant) -> str:
     """That of its largest input or, for a closure, of its largest output."""
-    slots = bound.context.data.arguments.arrays().values()
-    main = max(slots, key=lambda it: (it.first is not None, it.size_bytes), default=None)
-    return main.value(0).dtype.name if main else ""
+    data = bound.context.data
+    inputs = [first for first in data.firsts.values() if first.ndim]
+    arrays = inputs or [reference.values for reference in data.references.values()]
+    return str(max(arrays, key=lambda array: array.nbytes).dtype.name) if arrays else ""
 
 
 def _tensor_type(text: str) -> str:

@@ -72,7 +72,7 @@ def test_baseline_holds_the_others_to_the_first_variant(judged):
         'expect={"y": Baseline(n, np.float32), "z": x}',
     )
     assert rows.status.to_dict() == {"y_off": "right", "again": "right", "copy": "wrong"}
-    assert "only agree with y_off" in rows.warning["again"]
+    assert "agrees_with_first" in rows.findings["again"]
 
 
 def test_a_baseline_that_is_largely_nan_is_a_weak_check(experiment, device, tmp_path):
@@ -90,14 +90,16 @@ def test_a_baseline_that_is_largely_nan_is_a_weak_check(experiment, device, tmp_
 
 
 def test_a_baseline_that_writes_nothing_is_no_answer(judged):
-    with pytest.raises(Exception, match="the first variant gave no answer"):
-        judged("{idle: {}, copy: {}}", "expect=dict.fromkeys('yz', Baseline(n, np.float32))")
+    rows = judged("{idle: {}, copy: {}}", "expect=dict.fromkeys('yz', Baseline(n, np.float32))")
+    assert rows.status.to_dict() == {"idle": "wrong", "copy": "skipped"}
+    assert rows.findings.to_dict() == {"idle": "unwritten_answer", "copy": "no_answer"}
+    assert "64 of 64 elements of y were never written" in rows.message["idle"]
 
 
 @pytest.mark.parametrize(
     ("setting", "words"),
     [
-        ('rtol={"w": 0.1}', "rtol names 'w', which is not in expect"),
+        ('rtol={"w": 0.1}', "rtol names 'w', which is not among the outputs"),
         ('rtol={"y": 0.1}, check=lambda y: (y == x).all()', "judged by check alone"),
         ("check=lambda y: True", "even if no kernel writes it"),
         ("check=lambda y: y < 0", "rejects the values in expect"),

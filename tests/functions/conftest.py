@@ -1,4 +1,5 @@
 import importlib
+from functools import partial
 
 import pytest
 import scripted
@@ -26,6 +27,15 @@ def measured(device):
         return rows.assign(right=rows.status == ("ok" if device == "cuda" else "checked"))
 
     return measure
+
+
+@pytest.fixture
+def on_each_device(device, where, torch, monkeypatch):
+    """New tensors lie on the device, `measure` runs there, and PyTorch starts from one seed."""
+    monkeypatch.setattr(gpubench, "measure", partial(gpubench.measure, device=device))
+    torch.manual_seed(0)
+    with torch.device(where):
+        yield
 
 
 @pytest.fixture

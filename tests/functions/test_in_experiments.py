@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from gpubench.devices.cuda import pytorch
+from gpubench.devices.pytorch import graphs
 
 
 def test_functions_and_kernels_share_a_case_of_tensors(experiment, rows_of, torch, device):
@@ -76,6 +76,6 @@ def test_arrays_come_as_made_or_as_annotated(experiment, rows_of, torch, device)
 
 
 def test_pytorch_has_the_private_names_that_its_graphs_rest_on(torch):
-    names = re.findall(r"_C\.(\w+)\(", Path(pytorch.__file__).read_text())
+    names = re.findall(r"_C\.(\w+)\(", Path(graphs.__file__).read_text())
     declared = Path(torch.__file__).with_name("_C").joinpath("__init__.pyi").read_text()
     assert [f"def {name}(" in declared for name in names] == [True] * 3

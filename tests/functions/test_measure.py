@@ -6,7 +6,7 @@ import sys
 from collections import OrderedDict, UserDict
 from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -46,7 +46,7 @@ def test_each_way_of_being_wrong_is_a_row(measured):
     assert "float16 (8, 12), expected float32" in rows.message["narrow"]
     assert "(96,), expected float32 (8, 12)" in rows.message["flat"]
     assert "gives result[0], result[1], and the baseline result" in rows.message["pair"]
-    assert "changes its input inputs[0]" in rows.message["tramples"]
+    assert "measure(may_change=['x'])" in rows.message["tramples"]
     assert "test_measure.py" in rows.message["raises"]
     assert "return x.no_such_method()" in rows.message["raises"]
     assert np.array_equal(x, X)
@@ -83,7 +83,7 @@ def test_numpy_strides_are_kept(measured, view):
         seen.add(x.strides)
         return 2 * x
 
-    assert measured([spy, double], inputs=(x,)).right.all()
+    assert measured([double, spy], inputs=(x,)).right.all()
     assert seen == {x.strides}
 
 
@@ -149,23 +149,23 @@ def test_rows_say_when_nothing_was_checked(measured, torch, where):
         return x.add_(1)
 
     rows = measured([double, grows], (x,), check=False)
-    assert all("Not checked, so it may be wrong: check=False" in it for it in rows.warning)
+    assert all("not_checked" in codes for codes in rows.findings)
     assert where == "cuda" or firsts == {1}
-    assert "nothing to compare" in measured(lambda: x + 1).warning.iloc[0]
+    assert "not_checked" in measured(lambda: x + 1).findings.iloc[0]
     assert "checked" not in set(rows.status)
 
 
 def test_a_baseline_that_cannot_repeat_itself_says_what_to_do(measured, torch, where):
-    x = torch.ones(8, device=where)
-    rows = measured([lambda: x.mul_(2), lambda: x + x])
-    assert "pass that in inputs" in rows.message.iloc[0]
+    x, calls = torch.ones(8, device=where), count(1)
+    rows = measured([lambda: x * next(calls), lambda: x + x])
+    assert "unrepeatable" in rows.findings.iloc[0]
 
 
 def test_rivals_are_still_checked_when_the_baseline_raises(measured):
     rows = measured([lambda x: 1 / 0, double, lambda x: 3 * x], (X,))
     assert list(rows.status != "wrong") == [True, True, False]
     assert list(rows.right) == [False, True, False]
-    assert "the answer is double's, which nothing has checked" in rows.warning["double"]
+    assert "answer_from_rival" in rows.findings["double"]
 
 
 def test_random_state_is_left_as_it_was(measured, torch, where):
@@ -274,17 +274,16 @@ def test_arrays_in_any_container_are_copied_and_compared(measured, box):
 
 
 @pytest.mark.parametrize(
-    ("function", "inputs", "words"),
+    ("function", "inputs", "code"),
     [
-        (lambda x: (2 * x, iter(x)), (X,), "result[1] ("),
-        (lambda x: x * np.nan, (X,), "all of result is NaN"),
-        (lambda x: x.__iadd__(np.float32(1e-6)), (X,), "leaving it alone would pass"),
-        (lambda a, b: a.__iadd__(b), (X[1:], X[:-1]), "overlap"),
-        (lambda x, other: 2 * x, (X, SimpleNamespace(table=X)), "(SimpleNamespace) is passed as"),
+        (lambda x: (2 * x, iter(x)), (X,), "result_not_read"),
+        (lambda x: x * np.nan, (X,), "mostly_nan"),
+        (lambda x: x.__iadd__(np.float32(1e-6)), (X,), "already_near"),
+        (lambda a, b: a.__iadd__(b), (X[1:], X[:-1]), "inputs_overlap"),
     ],
 )
-def test_rows_warn_of_what_the_check_cannot_see(measured, function, inputs, words):
-    assert words in measured([function] * 2, inputs).warning.iloc[1]
+def test_rows_warn_of_what_the_check_cannot_see(measured, function, inputs, code):
+    assert code in measured([function] * 2, inputs).findings.iloc[1]
 
 
 def test_an_argument_that_is_rebound_gets_no_time(measured):
@@ -316,12 +315,10 @@ def test_an_input_that_is_sorted_in_place_is_not_taken_for_an_output(measured):
     assert list(measured(variants, X.ravel()[::-1].copy()).right) == [True, True, False]
 
 
-def test_gradients_that_the_check_cannot_reach_are_named(measured, torch, where):
-    layer = torch.nn.Linear(4, 4).to(where)
+def test_a_gradient_that_functions_do_not_get_is_named(measured, torch, where):
     x = torch.randn(4, 4, device=where, requires_grad=True)
-    rows = measured([lambda x: layer(x).sum().backward()] * 2, x)
-    assert "gradients of weights" in rows.warning.iloc[0]
-    assert "without its .grad" in measured([double] * 2, layer.weight).warning.iloc[0]
+    x.sum().backward()
+    assert "gradient_not_passed" in measured([double] * 2, x).findings.iloc[0]
 
 
 def test_a_numpy_scalar_counts_in_the_inputs_hash(measured):

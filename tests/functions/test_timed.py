@@ -19,9 +19,10 @@ from gpubench.compile.kernel import compile_kernel
 from gpubench.devices.protocol import CardState
 from gpubench.errors import Failure
 from gpubench.findings.card import OtherProcess
+from gpubench.findings.worker import CudaError
 from gpubench.model import Build, Status
 from gpubench.timing.second_measurement import SecondMeasurement
-from gpubench.variants.python import holds_arrays
+from gpubench.variants.functions.search import search
 
 pytestmark = pytest.mark.usefixtures("scripted_clock", "blank_plots")
 X = np.linspace(-1, 1, 64, dtype=np.float32)
@@ -65,7 +66,7 @@ def test_bytes_may_be_any_real_number():
 def test_work_that_queues_nothing_gets_no_time():
     rows = rows_for({"real": costing(40), "on_the_cpu": lambda x: 2 * x})
     assert rows.status["on_the_cpu"] == "invalid"
-    assert "queues no work" in rows.message["on_the_cpu"]
+    assert "no_work" in rows.findings["on_the_cpu"]
 
 
 def test_work_that_waits_for_python_says_so():
@@ -74,7 +75,7 @@ def test_work_that_waits_for_python_says_so():
         return costing(2)(x)
 
     rows = rows_for({"long": costing(90_000), "short": slow_to_queue})
-    assert ["mostly waits for the host" in it for it in rows.warning] == [False, True]
+    assert ["waits_for_host" in codes for codes in rows.findings] == [False, True]
 
 
 def test_a_crash_says_to_restart_and_spares_no_later_row(monkeypatch):
@@ -82,7 +83,7 @@ def test_a_crash_says_to_restart_and_spares_no_later_row(monkeypatch):
 
     def synchronize(self):
         if crashed:
-            raise Failure(Status.CRASHED, "illegal address. sanitize=true can find the line.")
+            raise Failure(Status.CRASHED, CudaError("illegal address"))
 
     monkeypatch.setattr(scripted.ScriptedDevice, "synchronize", synchronize)
     rows = rows_for({"first": costing(9), "crashes": crashed.append, "last": costing(9)})
@@ -95,7 +96,7 @@ def test_too_little_memory_for_copies_takes_fewer(monkeypatch):
     real = scripted.ScriptedDevice.allocate
 
     def allocate(self, size_bytes):
-        if size_bytes > 400_000:
+        if size_bytes > 100_000:
             raise MemoryError
         return real(self, size_bytes)
 
@@ -183,8 +184,8 @@ def test_a_heavy_product_warns_of_load_and_a_copy_does_not():
     half, product = X.astype(np.float16), costing(UNCAPTURABLE)
     row = rows_for(product, half, ops=UNCAPTURABLE * 7e8).iloc[0]
     assert (row.arithmetic, round(row.peak_share, 1)) == ("tensor float16", 0.7)
-    assert "load=sustained" in row.warning
-    assert "load=sustained" not in rows_for(costing(200), half, bytes=1e8).warning.iloc[0]
+    assert "measure(load='sustained')" in row.warning
+    assert "slows_under_load" not in rows_for(costing(200), half, bytes=1e8).findings.iloc[0]
 
 
 def test_a_row_that_cannot_keep_the_card_busy_stays_in_bursts():
@@ -212,7 +213,7 @@ def test_only_a_function_that_holds_no_array_may_gain_from_warm_code(monkeypatch
         SecondMeasurement, "helps_the_next", lambda _, it: apart.append(it.copies_share_no_memory())
     )
     double, held = costing(5), {"table": X}
-    rows_for([double, lambda x: double(x) + 0 * X, lambda x: double(held["table"])])
+    rows_for([double, lambda x: double(x) + 0 * X, lambda x: double(x) + 0 * held["table"]])
     assert apart == [True, False, False]
 
 
@@ -257,14 +258,16 @@ def test_a_lone_launch_finds_l2_as_dirty_as_a_series_would_leave_it(monkeypatch)
 
     monkeypatch.setattr(scripted.Stopwatch, "time_us", watched)
     x = np.ones(scripted.card().info.l2_bytes // 8, np.uint8)
-    rows_for(lambda: costing(40)(x), ())
+    rows_for(costing(40), x)
     assert set(shares) == {0}
-    monkeypatch.setattr(SecondMeasurement, "helps_the_next", lambda *_: True)
     assert rows_for(lambda: costing(40)(x), ()).method["lambda"] == "alone"
     assert set(shares) == {0, 1 / 3}
 
 
 def test_a_notebooks_builtins_are_not_held_by_its_functions(monkeypatch):
+    def holds_arrays(function):
+        return bool(search([("", function)]).arrays)
+
     monkeypatch.setattr("builtins._", X, raising=False)
     assert not holds_arrays(lambda x: 2 * x)
     assert holds_arrays(lambda x: x * X)

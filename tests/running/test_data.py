@@ -136,15 +136,15 @@ def test_prepare_and_call_give_a_variant_its_own_data_and_kernels(device, experi
     assert rows.message[right].tolist() == [""] * len(right)
     assert set(rows.status[right]) == {RIGHT[device]}
     for variant, status, words in [
-        ("stateful", "wrong", "state kept between launches"),
-        ("idle", "wrong", "never written"),
+        ("stateful", "wrong", "later_launch"),
+        ("idle", "wrong", "never_written"),
         ("misspelt", "invalid", "Did you mean 'by'?"),
         ("declined", "skipped", "not today"),
         ("broken", "invalid", "case.py:41: ZeroDivisionError"),
         ("absent", "skipped", "pip install no_such_module"),
     ]:
         assert rows.status[variant] == status
-        assert words in rows.message[variant]
+        assert words in rows.message[variant] or words in rows.findings[variant].split()
     if device == "cuda":
         assert (rows.timer["outside"], rows.verdict["outside"]) == ("made up", "")
         assert (rows.timer["library"], rows.verdict["two_steps"]) == ("graph", "slower")
@@ -172,7 +172,11 @@ def test_a_tolerance_that_hides_most_values_is_a_warning(experiment, rows_of):
             x = np.geomspace(1e-20, 1, n, dtype=np.float32)
             return Case({"x": x}, {"y": x})
         """
-    assert rows_of(experiment(*COPY, case), "device=host").warning.str.contains("Weak check").all()
+    assert (
+        rows_of(experiment(*COPY, case), "device=host")
+        .findings.str.contains("zero_would_pass")
+        .all()
+    )
 
 
 def test_an_exception_in_the_case_shows_the_users_line(experiment, rows_of):
@@ -269,7 +273,7 @@ def test_state_that_is_right_only_for_the_same_inputs_is_wrong(device, experimen
     )
     rows = rows_of(folder, f"device={device}")
     assert rows.status.tolist() == ["wrong", RIGHT[device], "invalid"]
-    assert "on a change of inputs" in rows.message["never_resets"]
+    assert {"fresh_draw", "later_launch"} & set(rows.findings["never_resets"].split())
     assert "read-only" in rows.message["edits"]
 
 

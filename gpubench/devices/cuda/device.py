@@ -1,11 +1,9 @@
 """A GPU, through CuPy."""
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 from types import ModuleType
-from typing import Any
 
 import cupy
 import numpy as np
@@ -13,16 +11,21 @@ from cupy.cuda import runtime
 
 from gpubench.case import TensorMap
 from gpubench.devices.arrays import Array
-from gpubench.devices.cuda import hopper, pytorch
-from gpubench.devices.cuda.ambient import Ambient
+from gpubench.devices.cuda import hopper, memory
 from gpubench.devices.cuda.cards import ordinal_of
 from gpubench.devices.cuda.images import CudaImage
 from gpubench.devices.cuda.stopwatch import CudaStopwatch
+from gpubench.devices.cuda.switches import cuda_switches
 from gpubench.devices.cuda.tools import Tools
 from gpubench.devices.limits import cluster_of
 from gpubench.devices.protocol import Action, Stopwatch
+from gpubench.devices.pytorch import generators, graphs
+from gpubench.devices.pytorch.switches import switches as pytorch_switches
+from gpubench.devices.switches import Positions, Switchboard
 from gpubench.devices.tensor_maps import check_map
 from gpubench.errors import Failure
+from gpubench.findings.binding import HostArray
+from gpubench.findings.worker import CudaError
 from gpubench.model import Card, Kernel, Launch, Status
 
 _DEFAULT_SHARED_BYTES = 48 << 10
@@ -39,14 +42,15 @@ class CudaDevice:
         self._stream = cupy.cuda.Stream()
         # After a user's `with stream:`, CuPy goes back to the last stream that was entered.
         self._stream.__enter__()
-        self._ambient = Ambient(self._stream)
-        self.settings = self._ambient.read
+        own_switches = cuda_switches(self._stream)
+        self.switches = Switchboard(lambda: own_switches + pytorch_switches())
         # Each kernel's `__device__` variables, and what they held when it was loaded.
         self._variables: dict[tuple[str, str], list[tuple[Array, Array]]] = {}
         self._tools = Tools(card.info)
         self.repeat, self.digest = self._tools.repeat, self._tools.digest
         self.rms, self.mismatches = self._tools.rms, self._tools.mismatches
-        self.exponents = self._tools.exponents
+        self.exponents, self.errors = self._tools.exponents, self._tools.errors
+        self.converted, self.varied = self._tools.converted, self._tools.varied
         self._functions: dict[tuple[str, str], cupy.RawKernel] = {}
         self._watch = CudaStopwatch(card, self._stream, self._tools) if self._times else None
         self.stopwatch: Stopwatch | None = self._watch
@@ -63,14 +67,14 @@ class CudaDevice:
         self._watch.arrive()
         self._stream.__enter__()
 
-    def enter(self, settings: dict[str, Any] | None, l2_owner: int = 0) -> None:
+    def enter(self, switches: Positions | None, l2_owner: int = 0) -> None:
         self._stream.use()
         if self._watch:
             self._watch.hand_over(l2_owner)
-        self._ambient.enter(settings)
+        self.switches.enter(switches)
 
     def share_stream(self) -> None:
-        pytorch.share_stream(self._stream.ptr)
+        graphs.share_stream(self._stream.ptr)
 
     def free_bytes(self) -> int:
         return runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
@@ -80,13 +84,11 @@ class CudaDevice:
 
     def release(self) -> None:
         cupy.get_default_memory_pool().free_all_blocks()
-        pytorch.release()
+        graphs.release()
 
     def address(self, array: Array) -> int:
         if not isinstance(array, cupy.ndarray):
-            raise Failure(
-                Status.INVALID, "a kernel was given a host array. Use xp.asarray() first."
-            )
+            raise Failure(Status.INVALID, HostArray())
         return array.data.ptr
 
     def to_host(self, array: Array) -> np.ndarray:
@@ -106,8 +108,14 @@ class CudaDevice:
         # cupy.random.seed() would load cuRAND at once, which most experiments never need.
         os.environ["CUPY_SEED"] = str(seed)
         cupy.random.reset_states()
-        if torch := sys.modules.get("torch"):
-            torch.cuda.manual_seed(seed)
+        generators.seed_card(seed)
+
+    def has_drawn(self) -> bool:
+        # CuPy makes its generator at the first draw, and has no public way to ask.
+        return bool(cupy.random._generator._random_states)
+
+    def peak_bytes(self, work: Action) -> int | None:
+        return memory.peak_bytes(work)
 
     def image(self, like: Array, *, surface: bool, normalized: bool = False) -> CudaImage:
         return CudaImage(like, surface, normalized)
@@ -155,7 +163,7 @@ class CudaDevice:
         try:
             runtime.deviceSynchronize()
         except runtime.CUDARuntimeError as error:
-            raise Failure(Status.CRASHED, f"{error}. sanitize=true can find the line.") from None
+            raise Failure(Status.CRASHED, CudaError(str(error))) from None
 
 
 def _module(kernel: Kernel) -> cupy.RawModule:

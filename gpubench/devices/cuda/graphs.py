@@ -6,9 +6,9 @@ from contextlib import suppress
 import cupy
 from cuda.bindings import driver
 
-from gpubench.devices.cuda import pytorch
 from gpubench.devices.cuda.driver import DriverError, checked
 from gpubench.devices.protocol import Action
+from gpubench.devices.pytorch import graphs as pytorch
 from gpubench.model import Launch, ObservedKernel
 
 _ATTRIBUTES = ("NUM_REGS", "LOCAL_SIZE_BYTES", "SHARED_SIZE_BYTES")

@@ -22,6 +22,27 @@ __device__ double as_double(Count bits, int kind) {
   return value;
 }
 
+__device__ double double_at(const void* data, Count i, int kind) {
+  return as_double(bits_at(data, i, kind), kind);
+}
+
+// Rounds to the nearest value of that kind of float.
+__device__ void store(void* data, Count i, int kind, double value) {
+  if (kind == F64) {
+    static_cast<double*>(data)[i] = value;
+  } else if (kind == F32) {
+    static_cast<float*>(data)[i] = value;
+  } else if (kind == F16) {
+    unsigned short bits;
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+    static_cast<unsigned short*>(data)[i] = bits;
+  } else {
+    const unsigned bits = __float_as_uint(value);
+    const unsigned rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+    static_cast<unsigned short*>(data)[i] = isnan(value) ? 0x7FFF : rounded;
+  }
+}
+
 __device__ void add_atomically(Count* total, Count value) { atomicAdd(total, value); }
 
 __device__ void add_atomically(double* total, double value) {
@@ -47,15 +68,16 @@ __device__ void add_up(T* total, T mine) {
 // The rule of devices/arrays.py. Without `got`, every element has the bits `fixed`.
 // result[1] is the complement of the first bad index, so that both results start at zero.
 extern "C" __global__ void gpubench_compare(const void* got, Count fixed, const void* want, Count n,
-                                            int kind, Count sign, double rtol, double atol,
-                                            Count* result) {
+                                            int kind, int got_kind, Count sign, double rtol,
+                                            double atol, Count* result) {
   Count count = 0, first = 0;
   EACH(i, n) {
-    const Count a = got ? bits_at(got, i, kind) : fixed, b = bits_at(want, i, kind);
-    bool same = a == b;
+    const Count a = got ? bits_at(got, i, got_kind) : fixed, b = bits_at(want, i, kind);
+    bool same = a == b && kind == got_kind;
     if (!same && kind >= F16) {
-      const double x = as_double(a, kind), y = as_double(b, kind);
-      same = (isnan(x) && isnan(y)) || (isfinite(y) && fabs(x - y) <= rtol * fabs(y) + atol);
+      const double x = as_double(a, got_kind), y = as_double(b, kind);
+      const bool near = isfinite(y) && fabs(x - y) <= rtol * fabs(y) + atol;
+      same = near || x == y || (isnan(x) && isnan(y));
     } else if (!same) {
       // With their sign bits flipped, signed integers are ordered as unsigned ones are.
       const Count x = a ^ sign, y = b ^ sign;
@@ -89,6 +111,63 @@ extern "C" __global__ void gpubench_squares(const void* data, Count n, int kind,
   }
   add_up(result, count);
   add_up(reinterpret_cast<double*>(result + 1), sum);
+}
+
+// Doubles that are not negative are ordered as their bits are.
+__device__ void keep_largest(Count* largest, double mine) {
+  for (int step = 16; step; step /= 2) mine = fmax(mine, __shfl_down_sync(~0u, mine, step));
+  if (threadIdx.x % 32 == 0) atomicMax(largest, Count(__double_as_longlong(mine)));
+}
+
+// The rule of `errors` in devices/arrays.py. The results are a count, and then for the errors and
+// for the answers, the sum of the squares and the largest.
+extern "C" __global__ void gpubench_errors(const void* got, int got_kind, const void* want, Count n,
+                                           int kind, double scale, Count* result) {
+  Count count = 0;
+  double miss_squares = 0, largest_miss = 0, squares = 0, largest = 0;
+  EACH(i, n) {
+    const double y = double_at(want, i, kind) * scale;
+    if (!(fabs(y) < 2)) continue;
+    double miss = fabs(double_at(got, i, got_kind) * scale - y);
+    if (isnan(miss)) miss = __longlong_as_double(0x7FF0000000000000ll);
+    ++count;
+    miss_squares += miss * miss, largest_miss = fmax(largest_miss, miss);
+    squares += y * y, largest = fmax(largest, fabs(y));
+  }
+  add_up(result, count);
+  add_up(reinterpret_cast<double*>(result + 1), miss_squares);
+  keep_largest(result + 2, largest_miss);
+  add_up(reinterpret_cast<double*>(result + 3), squares);
+  keep_largest(result + 4, largest);
+}
+
+extern "C" __global__ void gpubench_convert(void* target, int target_kind, const void* data, Count n,
+                                            int kind) {
+  EACH(i, n) store(target, i, target_kind, double_at(data, i, kind));
+}
+
+// The next number from 0 to 1 of the SplitMix64 generator.
+__device__ double uniform(Count& state) {
+  Count z = state += 0x9E3779B97F4A7C15ull;
+  z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9ull;
+  z = (z ^ z >> 27) * 0x94D049BB133111EBull;
+  return ((z ^ z >> 31) >> 11) * (1.0 / (1ull << 53));
+}
+
+// The rule of `varied` in devices/arrays.py.
+extern "C" __global__ void gpubench_vary(void* target, const void* data, Count n, int kind,
+                                         Count seed, double unit, double low, double high,
+                                         double flips, double noise, double spike_share,
+                                         double spike) {
+  EACH(i, n) {
+    Count state = seed + 4 * i * 0x9E3779B97F4A7C15ull;
+    const double old = double_at(data, i, kind), size = uniform(state);
+    double value = old * (low + (high - low) * size);
+    if (uniform(state) < 0.5 && flips) value = -value;
+    value += noise * (2 * uniform(state) - 1);
+    if (uniform(state) < spike_share) value = copysign(spike * (1 + size) / 2, old);
+    store(target, i, kind, fabs(old) < 2 * unit ? value : old);
+  }
 }
 
 extern "C" __global__ void gpubench_digest(const void* data, Count n, int kind, Count* result) {

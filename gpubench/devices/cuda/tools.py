@@ -2,13 +2,14 @@
 
 import functools
 import math
+from dataclasses import astuple
 from pathlib import Path
 
 import cupy
 import numpy as np
 
 from gpubench.compile import cache, nvrtc
-from gpubench.devices.arrays import EXPONENTS, is_float
+from gpubench.devices.arrays import EXPONENTS, Errors, Variation, is_float
 from gpubench.model import DeviceInfo
 
 _KINDS = ("uint8", "uint16", "uint32", "uint64", "float16", "bfloat16", "float32", "float64")
@@ -30,7 +31,7 @@ class Tools:
         module = cupy.RawModule(path=str(compiled(info.arch)))
         self.kernel = functools.cache(lambda name: module.get_function(f"gpubench_{name}"))
         self.kernel("poison_shared").max_dynamic_shared_size_bytes = info.shared_bytes_per_block
-        self._result = cupy.empty(2, np.uint64)
+        self._result = cupy.empty(5, np.uint64)
 
     def over(self, name: str, items: int, *arguments: object, rows: int = 1) -> None:
         """Launches a kernel that strides over so many items, on at most a full card of threads."""
@@ -46,13 +47,15 @@ class Tools:
     def mismatches(
         self, got: cupy.ndarray | int, want: cupy.ndarray, rtol: float = 0, atol: float = 0
     ) -> tuple[int, int]:
+        got_kind = _kind(want.dtype if isinstance(got, int) else got.dtype)
         if isinstance(got, int):
             left = np.uint64(0), np.uint64(int.from_bytes(bytes([got]) * want.itemsize))
         else:
             left = np.uint64(got.data.ptr), np.uint64(0)
         sign = (want.dtype.kind == "i") << (8 * want.itemsize - 1)
         limits = np.uint64(sign), np.float64(rtol), np.float64(atol)
-        count, first = self._reduce("compare", want.size, *left, *_described(want), *limits)
+        arguments = *left, *_described(want), got_kind, *limits
+        count, first = self._reduce("compare", want.size, *arguments)[:2]
         return int(count), int(~first) if count else 0
 
     def exponents(self, values: cupy.ndarray) -> np.ndarray:
@@ -63,6 +66,26 @@ class Tools:
     def rms(self, values: cupy.ndarray, unit: float) -> float:
         sums = self._reduce("squares", values.size, *_described(values), np.float64(1 / unit))
         return unit * math.sqrt(sums.view(np.float64)[1] / sums[0])
+
+    def errors(self, got: cupy.ndarray, want: cupy.ndarray, unit: float) -> Errors:
+        arguments = _address(got), _kind(got.dtype), *_described(want), np.float64(1 / unit)
+        sums = self._reduce("errors", want.size, *arguments)
+        count = max(int(sums[0]), 1)
+        miss_squares, largest_miss, squares, largest = sums[1:].view(np.float64).tolist()
+        figures = math.sqrt(miss_squares / count), largest_miss, math.sqrt(squares / count), largest
+        return Errors(*(unit * figure for figure in figures))
+
+    def converted(self, values: cupy.ndarray, dtype: np.dtype) -> cupy.ndarray:
+        target = _empty(values.shape, dtype)
+        self.over("convert", values.size, _address(target), _kind(dtype), *_described(values))
+        return target
+
+    def varied(self, values: cupy.ndarray, how: Variation, unit: float, seed: int) -> cupy.ndarray:
+        target = _empty(values.shape, values.dtype)
+        amounts = map(np.float64, (unit, *astuple(how)))
+        arguments = _address(target), *_described(values), np.uint64(seed), *amounts
+        self.over("vary", values.size, *arguments)
+        return target
 
     def digest(self, array: cupy.ndarray) -> int:
         size = math.gcd(array.nbytes, array.data.ptr, 8)
@@ -83,8 +106,17 @@ class Tools:
         self.kernel("poison_shared")(grid, (_THREADS,), arguments, shared_mem=size_bytes)
 
 
+def _empty(shape: tuple[int, ...], dtype: np.dtype) -> cupy.ndarray:
+    """CuPy cannot make an array of every type directly."""
+    return cupy.empty(math.prod(shape) * dtype.itemsize, np.uint8).view(dtype).reshape(shape)
+
+
+def _address(array: cupy.ndarray) -> np.uint64:
+    return np.uint64(array.data.ptr)
+
+
 def _described(array: cupy.ndarray) -> tuple[np.uint64, np.uint64, np.int32]:
-    return np.uint64(array.data.ptr), np.uint64(array.size), _kind(array.dtype)
+    return _address(array), np.uint64(array.size), _kind(array.dtype)
 
 
 @functools.cache

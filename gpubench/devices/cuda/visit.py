@@ -1,10 +1,8 @@
 """The GPU in a process that belongs to the user, and is left as it was found."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from unittest.mock import patch
 
 import cupy
 
@@ -28,15 +26,14 @@ def current_card() -> Card:
 @contextmanager
 def visiting(card: Card) -> Iterator[CudaDevice]:
     with ExitStack() as undo:
-        if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
-            undo.callback(_quietly, torch.cuda.set_rng_state, torch.cuda.get_rng_state())
-            undo.callback(torch.cuda.set_stream, torch.cuda.current_stream())
         undo.callback(cupy.cuda.get_current_stream().use)
         # Seeding changes both. CuPy has no public way to save its generators.
         seed = os.environ.get("CUPY_SEED")
         undo.callback(os.environ.update, {} if seed is None else {"CUPY_SEED": seed})
         undo.callback(os.environ.pop, "CUPY_SEED", None)
-        undo.enter_context(patch.object(cupy.random._generator, "_random_states", {}))
+        generators = cupy.random._generator
+        undo.callback(setattr, generators, "_random_states", generators._random_states)
+        generators._random_states = {}
         if device := _devices.get(card):
             device.arrive()
         else:

@@ -1,16 +1,14 @@
 """The CPU device: it checks a kernel's logic, and gives no times."""
 
 import ctypes
-import zlib
 from collections.abc import Mapping, Sequence
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 from gpubench.case import TensorMap
-from gpubench.devices import limits, tensor_maps
-from gpubench.devices.arrays import Array, as_bytes, exponents, mismatches, rms
+from gpubench.devices import arrays, limits, tensor_maps
+from gpubench.devices.arrays import Array, as_bytes
 from gpubench.devices.host import events
 from gpubench.devices.host.abi import Event, Kind, Region, Request, Space
 from gpubench.devices.host.addresses import table_of_addresses
@@ -19,6 +17,8 @@ from gpubench.devices.host.library import library
 from gpubench.devices.host.module import Module
 from gpubench.devices.host.unsupported import cannot_run
 from gpubench.devices.protocol import Action, Stopwatch
+from gpubench.devices.pytorch.switches import switches as pytorch_switches
+from gpubench.devices.switches import Positions, Switchboard
 from gpubench.errors import Failure
 from gpubench.findings.limits import OverLimit
 from gpubench.model import Build, Card, Kernel, Launch, Status
@@ -36,11 +36,17 @@ _MAX_SYNCING_THREADS = 1 << 16
 class HostDevice:
     xp: ModuleType = np
     stopwatch: Stopwatch | None = None
-    rms, mismatches = staticmethod(rms), staticmethod(mismatches)
-    exponents, seed = staticmethod(exponents), staticmethod(np.random.seed)
+    converted = staticmethod(arrays.converted)
+    digest = staticmethod(arrays.digest)
+    errors = staticmethod(arrays.errors)
+    exponents = staticmethod(arrays.exponents)
+    mismatches = staticmethod(arrays.mismatches)
+    rms = staticmethod(arrays.rms)
+    varied = staticmethod(arrays.varied)
 
     def __init__(self, card: Card) -> None:
         self.info = card.info
+        self.switches = Switchboard(pytorch_switches)
         self._modules: dict[Build, Module | Failure] = {}
         self._poison, self._reversed = 0xFF, False
         self._seen: dict[Kind, str] = {}
@@ -72,8 +78,16 @@ class HostDevice:
     def fill(self, target: Array, byte: int) -> None:
         as_bytes(target).fill(byte)
 
-    def digest(self, array: Array) -> int:
-        return zlib.crc32(as_bytes(array).data)
+    def seed(self, seed: int) -> None:
+        """The host's generators are the only ones here."""
+
+    def has_drawn(self) -> bool:
+        return False
+
+    def peak_bytes(self, work: Action) -> int | None:
+        """There is no card here."""
+        work()
+        return None
 
     def image(self, like: Array, *, surface: bool, normalized: bool = False) -> HostImage:
         return HostImage(like, normalized)
@@ -137,11 +151,8 @@ class HostDevice:
     def share_stream(self) -> None:
         """There are no streams here."""
 
-    def settings(self) -> dict[str, Any]:
-        return {}
-
-    def enter(self, settings: dict[str, Any] | None, l2_owner: int = 0) -> None:
-        """Nothing is timed here, so no variant can change another's time."""
+    def enter(self, switches: Positions | None, l2_owner: int = 0) -> None:
+        self.switches.enter(switches)
 
     def reset_variables(self, kernel: Kernel) -> None:
         """Only the timer asks for this, and nothing is timed here."""

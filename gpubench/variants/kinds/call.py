@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 from numbers import Real
 from typing import Any
 
@@ -73,9 +74,9 @@ class BoundCall(BoundVariant):
             raise InputError(f"{call.__name__}() must return the function to time.")
         return result
 
-    def prove(self) -> None:
+    def prove(self, patience_s: float = inf) -> None:
         try:
-            super().prove()
+            super().prove(patience_s)
         except Failure as failure:
             if failure.status is Status.COMPILED:
                 self._bind_the_rest()
@@ -90,6 +91,9 @@ class BoundCall(BoundVariant):
         except Exception:
             # The function may have tripped over a result that no kernel wrote.
             return
+
+    def peak_bytes(self) -> int | None:
+        return None if self._externals else super().peak_bytes()
 
     def collect(self, copy: int) -> None:
         super().collect(copy)

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from gpubench.compile import cache
 from gpubench.devices.protocol import Action
@@ -14,14 +13,22 @@ from gpubench.model import Build, Kernel, Launch, ObservedKernel
 def compiled_during(
     launch: Action, seen: Sequence[ObservedKernel]
 ) -> Iterator[tuple[Kernel, Launch]]:
+    """Launches the work, and yields those of the kernels in `seen` that Triton built."""
     if not (compiler := sys.modules.get("triton.compiler")):
         return
     # Every launch calls this. Triton's own hooks tell a kernel's name, but not which build it is.
     kernels: Any = compiler.CompiledKernel
-    real = kernels.launch_metadata
-    with patch.object(kernels, "launch_metadata", autospec=True, side_effect=real) as watched:
+    real, builds = kernels.launch_metadata, {}
+
+    def noting_the_build(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        builds[kernel.name] = kernel
+        return real(kernel, *args, **kwargs)
+
+    kernels.launch_metadata = noting_the_build
+    try:
         launch()
-    builds = {call.args[0].name: call.args[0] for call in watched.call_args_list}
+    finally:
+        kernels.launch_metadata = real
     for each in seen:
         if built := builds.get(each.symbol):
             yield _kernel(built, each), each.launch
