@@ -228,6 +228,15 @@ def test_code_that_was_never_committed_is_new_and_not_unchanged(project, run):
     assert "every variant is new" in Summary.of(run()).verdict
 
 
+@pytest.mark.usefixtures("no_sass")
+def test_an_edit_that_changes_a_baseline_does_not_vouch_for_itself(project, run):
+    case = CASE.replace("x.copy()", "Baseline(n, 'int32')").replace("Case\n", "Baseline, Case\n")
+    commit(project, {"bench/case.py": case})
+    write(project, {"include/step.cuh": "#define READ x[threadIdx.x] + 1\n"})
+    done = run()
+    assert done.results.status.tolist() == ["ok", "wrong"] and is_worse_than_revision(done)
+
+
 def test_a_revision_that_cannot_be_had_is_refused(project, run, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="is in no repository"):
         run()

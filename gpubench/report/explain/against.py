@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gpubench.findings.answers import AgreesWithFirst
 from gpubench.model import FAILURES, Row, Status
 from gpubench.report.ratios import Ratio
 from gpubench.report.results import Results, grouped
@@ -30,6 +31,7 @@ class VariantChange:
     new_rows: list[Row]
     old_rows: list[Row]
     comparisons: list[BestRows]
+    is_baseline: bool
 
     def with_verdict(self, verdict: str) -> list[BestRows]:
         return [each for each in self.comparisons if each.ratio.verdict == verdict]
@@ -46,8 +48,15 @@ class VariantChange:
         ]
 
     @property
+    def changed_the_answer(self) -> bool:
+        """Whether its result is taken as the right one, and its old self gives another."""
+        is_trusted = any(AgreesWithFirst.code in row["findings"].split() for row in self.new_rows)
+        old_is_wrong = any(row["status"] == Status.WRONG for row in self.old_rows)
+        return self.is_baseline and is_trusted and old_is_wrong
+
+    @property
     def is_worse(self) -> bool:
-        return bool(self.with_verdict("slower") or self.lost_problems)
+        return bool(self.with_verdict("slower") or self.lost_problems or self.changed_the_answer)
 
     @property
     def has_same_code(self) -> bool | None:
@@ -70,7 +79,10 @@ def changes_since_revision(results: Results) -> list[VariantChange]:
             new, old = results.best_of(problem, name), results.best_of(problem, old_name)
             if new and old and (ratio := results.versus(new, old)):
                 comparisons.append(BestRows(new, old, ratio))
-        changes.append(VariantChange(name, rows.get(name, []), rows.get(old_name, []), comparisons))
+        new_rows, old_rows = rows.get(name, []), rows.get(old_name, [])
+        changes.append(
+            VariantChange(name, new_rows, old_rows, comparisons, name == results.baseline)
+        )
     return changes
 
 
@@ -110,6 +122,11 @@ def _verdicts(results: Results, changes: list[VariantChange]) -> str:
     """The bad news comes first."""
     clauses = []
     for change in changes:
+        if change.changed_the_answer:
+            clauses.append(
+                f"{change.variant} gives other results than before, and the case has no "
+                "reference to tell which are right"
+            )
         if lost := change.lost_problems:
             clauses.append(f"{change.variant} no longer runs{_where(results, lost)}")
     for verdict in ("slower", "faster"):
@@ -192,7 +209,8 @@ def _not_compared(results: Results, changes: list[VariantChange]) -> list[str]:
             f"Not compared, as {revision}'s version cannot run: {listing(names)}. {cause}."
         )
     for change in changes:
-        if failed := [row for row in change.old_rows if row["status"] in FAILURES]:
+        failed = [row for row in change.old_rows if row["status"] in FAILURES]
+        if failed and not change.changed_the_answer:
             where = _where(results, list(dict.fromkeys(row["problem"] for row in failed)))
             lines.append(
                 f"{failed[0]['variant']} fails with today's case{where} ({failed[0]['status']}), "
