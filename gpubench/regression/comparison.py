@@ -8,7 +8,7 @@ from math import log
 from typing import NamedTuple
 
 from gpubench.ranking.speedup import DRIFT_MARGIN
-from gpubench.regression.judge import MEASURED, Change, Outcome, judge
+from gpubench.regression.judge import MEASURED, Change, RowOutcome, judge
 from gpubench.regression.pairs import Pair, job_manifests, names, pair_rows
 from gpubench.report.words import count
 from gpubench.store.run import Run
@@ -76,7 +76,8 @@ class Comparison:
             )
         neither_is_timed = self.old.samples.empty and self.new.samples.empty
         checked = any(
-            change.outcome in (Outcome.RIGHT_IN_BOTH, Outcome.MENDED) for change in self.changes
+            change.outcome in (RowOutcome.RIGHT_IN_BOTH, RowOutcome.MENDED)
+            for change in self.changes
         )
         if self.measured or (neither_is_timed and checked):
             return ""
@@ -102,4 +103,4 @@ class Comparison:
 def tally(changes: Iterable[Change]) -> str:
     """Such as `2 slower, 5 same`."""
     counts = Counter(change.outcome for change in changes)
-    return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in Outcome if counts[outcome])
+    return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in RowOutcome if counts[outcome])

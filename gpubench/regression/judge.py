@@ -18,7 +18,7 @@ from gpubench.store.tables import JOB
 from gpubench.timing.statistics import verdict, welch
 
 
-class Outcome(StrEnum):
+class RowOutcome(StrEnum):
     """What became of a row, in the order in which a reader is told."""
 
     # These four have times and an interval.
@@ -38,20 +38,20 @@ class Outcome(StrEnum):
     NEW = "new"
 
 
-MEASURED = (Outcome.SLOWER, Outcome.FASTER, Outcome.UNCLEAR, Outcome.SAME)
+MEASURED = (RowOutcome.SLOWER, RowOutcome.FASTER, RowOutcome.UNCLEAR, RowOutcome.SAME)
 REGRESSIONS = (
-    Outcome.SLOWER,
-    Outcome.NOW_FAILS,
-    Outcome.CPU_FAULT,
-    Outcome.NO_LONGER_RUNS,
-    Outcome.GONE,
+    RowOutcome.SLOWER,
+    RowOutcome.NOW_FAILS,
+    RowOutcome.CPU_FAULT,
+    RowOutcome.NO_LONGER_RUNS,
+    RowOutcome.GONE,
 )
 
 
 @dataclass(frozen=True)
 class Change:
     pair: Pair
-    outcome: Outcome
+    outcome: RowOutcome
     reason: str = ""
     # Old and new.
     times_us: tuple[float, float] = (nan, nan)
@@ -92,7 +92,7 @@ def judge(old: Run, new: Run, pairs: Sequence[Pair], margin: float) -> list[Chan
         if pair.new is None:
             # Two searches try different knobs.
             is_lost = is_repeat and pair.latest.ran and _search_key(pair.row) not in searched
-            untimed.append(Change(pair, Outcome.GONE if is_lost else Outcome.NOT_REPEATED))
+            untimed.append(Change(pair, RowOutcome.GONE if is_lost else RowOutcome.NOT_REPEATED))
         elif outcome := _outcome_without_times(pair.old, pair.new):
             untimed.append(Change(pair, *outcome))
         else:
@@ -101,7 +101,7 @@ def judge(old: Run, new: Run, pairs: Sequence[Pair], margin: float) -> list[Chan
             if min(len(was), len(now)) > 1:
                 timed.append((pair, was, now))
             else:
-                untimed.append(Change(pair, Outcome.NO_VERDICT, "too few samples"))
+                untimed.append(Change(pair, RowOutcome.NO_VERDICT, "too few samples"))
     return [_measure(pair, was, now, len(timed), margin) for pair, was, now in timed] + untimed
 
 
@@ -124,28 +124,28 @@ def _search_key(row: Row) -> Hashable:
     return row["experiment"], row["timing"], row["variant"], frozenset(row["problem"].split(", "))
 
 
-def _outcome_without_times(old: JobRow | None, new: JobRow) -> tuple[Outcome, str] | None:
+def _outcome_without_times(old: JobRow | None, new: JobRow) -> tuple[RowOutcome, str] | None:
     """The outcome and its reason, or None if the two rows have times that can be compared."""
     status = ": ".join(filter(None, [new.row["status"], new.row["message"]]))
     fault = faulty_on_cpu(new.job).get(new.row["variant"])
     if fault and new.row["status"] != Status.SKIPPED:
         # Even if the old run had it too: the card's answer and time look as if all were well.
-        return Outcome.CPU_FAULT, fault["message"]
+        return RowOutcome.CPU_FAULT, fault["message"]
     failed_before = old is not None and old.row["status"] in FAILURES
     if new.row["status"] in FAILURES:
         # Also with no old row: a `small` problem gets rows on a GPU only once it fails.
-        return Outcome.STILL_FAILS if failed_before else Outcome.NOW_FAILS, status
+        return RowOutcome.STILL_FAILS if failed_before else RowOutcome.NOW_FAILS, status
     if old is None:
-        return Outcome.NEW, ""
+        return RowOutcome.NEW, ""
     if failed_before and new.ran:
-        return Outcome.MENDED, f"was {old.row['status']}"
+        return RowOutcome.MENDED, f"was {old.row['status']}"
     if old.row["status"] == new.row["status"] == Status.CHECKED:
-        return Outcome.RIGHT_IN_BOTH, ""
+        return RowOutcome.RIGHT_IN_BOTH, ""
     if old.row["status"] == new.row["status"] == Status.OK:
         reason = _why_not_comparable(old.row, new.row)
-        return (Outcome.NO_VERDICT, reason) if reason else None
+        return (RowOutcome.NO_VERDICT, reason) if reason else None
     has_stopped = old.ran and not new.ran and _same_kind_of_device(old, new)
-    outcome = Outcome.NO_LONGER_RUNS if has_stopped else Outcome.NO_VERDICT
+    outcome = RowOutcome.NO_LONGER_RUNS if has_stopped else RowOutcome.NO_VERDICT
     return outcome, f"was {old.row['status']}, now {status}"
 
 
@@ -183,7 +183,7 @@ def _measure(
     speedup = welch(old_logs, new_logs, intervals)
     return Change(
         pair,
-        Outcome(verdict(speedup, margin)),
+        RowOutcome(verdict(speedup, margin)),
         times_us=(exp(old_logs.mean()), exp(new_logs.mean())),
         ratio=1 / speedup.value,
         low=1 / speedup.high,

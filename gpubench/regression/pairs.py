@@ -78,6 +78,7 @@ def names(pairs: Sequence[Pair]) -> list[str]:
         dotted(
             *(pair.row[column] for column in columns),
             pair.row["variant"],
+            pair.row["problem_name"],
             label({name: value for name, value in point if (name, value) not in shared}),
             *(text for text in pair.latest.swept if not text.startswith(_NAMED_ALREADY)),
         )

@@ -4,16 +4,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from gpubench.regression.comparison import Comparison, NamedChange
-from gpubench.regression.judge import Outcome
+from gpubench.regression.judge import RowOutcome
 from gpubench.report.plots.style import COLOURS, INK, MUTED, house_style
 from gpubench.report.words import shorten
 
 _GREY, _BLUE, _RED = COLOURS[:3]
 _LOOKS = {
-    Outcome.SLOWER: (_RED, ">"),
-    Outcome.FASTER: (_BLUE, "<"),
-    Outcome.UNCLEAR: (_GREY, "x"),
-    Outcome.SAME: (_GREY, "o"),
+    RowOutcome.SLOWER: (_RED, ">"),
+    RowOutcome.FASTER: (_BLUE, "<"),
+    RowOutcome.UNCLEAR: (_GREY, "x"),
+    RowOutcome.SAME: (_GREY, "o"),
 }
 _NAME_WIDTH = 72
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gpubench.regression.comparison import Comparison, NamedChange, tally
 from gpubench.regression.differences import CARD_UUID, differences, worded
-from gpubench.regression.judge import MEASURED, REGRESSIONS, Change, Outcome
+from gpubench.regression.judge import MEASURED, REGRESSIONS, Change, RowOutcome
 from gpubench.report.results import grouped
 from gpubench.report.terminal.show import Screen
 from gpubench.report.words import count, dotted, duration, listing
@@ -13,7 +13,7 @@ MOST_TABLE_ROWS = 30
 _MOST_LISTED = 12
 # The width that the table leaves for the names of rows, however narrow the terminal.
 _NAME_WIDTH = 30
-_STYLES = {Outcome.FASTER: "green"} | dict.fromkeys(REGRESSIONS, "red")
+_STYLES = {RowOutcome.FASTER: "green"} | dict.fromkeys(REGRESSIONS, "red")
 
 
 def show_comparison(screen: Screen, comparison: Comparison) -> None:
@@ -67,8 +67,8 @@ def _cells(change: Change) -> list[str]:
 
 def _show_other_outcomes(screen: Screen, named: Sequence[NamedChange]) -> None:
     by_outcome = grouped(named, lambda item: item.change.outcome)
-    for outcome in Outcome:
-        if outcome in by_outcome and outcome not in (*MEASURED, Outcome.RIGHT_IN_BOTH):
+    for outcome in RowOutcome:
+        if outcome in by_outcome and outcome not in (*MEASURED, RowOutcome.RIGHT_IN_BOTH):
             rows = by_outcome[outcome]
             reasons = [change.reason.partition("\n")[0] for _, change in rows]
             _show_list(screen, outcome, _STYLES.get(outcome, ""), rows, reasons)

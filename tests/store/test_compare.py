@@ -194,6 +194,12 @@ def test_rows_that_differ_in_the_middle_of_a_long_name_are_told_apart(compared):
     assert all(row["variant"][-20:] in text.replace(" ", "") for row in rows)
 
 
+def test_two_named_problems_of_one_size_are_told_apart():
+    rows = [timed_row() | {"problem_name": name, "problem": f"{name}: n=1"} for name in "qk"]
+    run = in_memory(rows, [])
+    assert [name[-1] for name in names(pair_rows(run, run))] == ["q", "k"]
+
+
 def test_of_many_flags_only_those_that_changed_are_listed():
     runs = [in_memory([timed_row()], []) for _ in range(2)]
     for run, flags in zip(runs, (["-DA", "-DB"], ["-DA"]), strict=True):
