@@ -37,6 +37,8 @@ class DraftVariant:
 
 @dataclass(frozen=True)
 class DraftValue:
+    """An array or a scalar of the new case."""
+
     name: str
     type: CType
     is_read: bool
@@ -52,7 +54,8 @@ class DraftValue:
 
     @property
     def variable(self) -> str:
-        return self.name + "_" * (self.name in _TAKEN)
+        """Its name in the new case.py."""
+        return f"{self.name}_" if self.name in _TAKEN else self.name
 
     @property
     def remark(self) -> str:
@@ -91,6 +94,7 @@ class Draft:
 
 
 def draft(everything: Sequence[Found]) -> Draft:
+    """Sorts all their parameters into sizes, knobs, arrays of the case and scratch arrays."""
     chosen, outputs = _rivals(everything)
     uses: dict[str, list[Use]] = {}
     for use in (use for found in chosen for use in found.uses):
@@ -123,7 +127,10 @@ def draft(everything: Sequence[Found]) -> Draft:
 
 
 def _rivals(everything: Sequence[Found]) -> tuple[Sequence[Found], set[str]]:
-    """Those to race, and the arrays that they all write if there are several."""
+    """Those that seem to compute the same thing, and the arrays that they all write.
+
+    There are no such arrays if no two seem to be rivals.
+    """
     written = [[use.name for use in found.uses if use.is_written] for found in everything]
     common = Counter(name for names in written for name in names).most_common(1)
     if not common or common[0][1] < 2:
@@ -144,10 +151,11 @@ def _element_types(found: Found, names: Collection[str]) -> frozenset[str]:
 
 
 def _value(uses: Sequence[Use], sizes: Sequence[str], outputs: Collection[str]) -> DraftValue:
+    """Merges what the variants do with parameters of one name."""
     name, ctype = uses[0].name, uses[0].type
     # Rivals do the same, so one that plainly does not read an array, or write it, speaks for all.
     agree = all if outputs else any
-    telling = [use for use in uses if use.is_plain or not outputs] or uses
+    telling = [use for use in uses if use.is_certain or not outputs] or uses
     is_written = agree(use.is_written for use in telling)
     is_read = agree(use.is_read for use in telling) or not is_written
     count = _first_usable((use.count for use in uses), sizes)
@@ -164,12 +172,13 @@ def _value(uses: Sequence[Use], sizes: Sequence[str], outputs: Collection[str]) 
 
 
 def _first_usable(expressions: Iterable[str | None], sizes: Sequence[str]) -> str | None:
-    """One that is also Python for an integer, given the sizes."""
+    """The first expression that reads only the sizes, and is valid Python for an integer."""
     usable = (it for it in expressions if it and set(parse(it).names) <= set(sizes))
     return next((it for it in usable if not re.search(r"ceil| / ", it)), None)
 
 
 def _usual_count(array: str, sizes: Sequence[str]) -> str:
+    """A guess at the count of elements, for an array that the file does not allocate."""
     by_letter = {size.lower(): size for size in sizes}
     if array.lower() in _MATRICES and by_letter.keys() >= set("mnk"):
         return " * ".join(by_letter[letter] for letter in _MATRICES[array.lower()])
@@ -178,6 +187,7 @@ def _usual_count(array: str, sizes: Sequence[str]) -> str:
 
 
 def _array(ctype: CType, count: str) -> tuple[str, str]:
+    """Python for the array's shape and dtype. Both are empty if it is no array of numbers."""
     element = ctype.element
     if element is None or not element.size_bytes:
         return "", ""
@@ -212,6 +222,7 @@ def _variants(chosen: Sequence[Found], so_far: Draft) -> Iterator[DraftVariant]:
 
 
 def _names(launch: dict[str, list[str]]) -> list[str]:
+    """The names that a launch's expressions read."""
     return [name for texts in launch.values() for text in texts for name in parse(text).names]
 
 

@@ -77,7 +77,7 @@ def _tensor_type(owner: Any, tensor_types: str) -> CType | None:
 
 
 def _referred(parameter: Any) -> Any:
-    """What has the type of the value: host code is given a copy for a reference."""
+    """The entry whose type is that of the value to pass. For `const T&`, that type is `T`."""
     entry = parameter
     while "DW_AT_type" in entry.attributes:
         entry = entry.get_DIE_from_attribute("DW_AT_type")
@@ -102,7 +102,10 @@ def _children(entry: Any, tag: str) -> Iterator[Any]:
 
 
 def type_of(owner: Any, within: tuple[int, ...] = ()) -> CType:
-    """`within` lists the classes being read, since a list node points to its own type."""
+    """The type of a parameter, variable or member.
+
+    `within` lists the classes being read, since a list node points to its own type.
+    """
     if "DW_AT_type" not in owner.attributes:
         return _VOID
     entry = owner.get_DIE_from_attribute("DW_AT_type")
@@ -121,7 +124,8 @@ def type_of(owner: Any, within: tuple[int, ...] = ()) -> CType:
         return CType("__int128" if "int" in name else name, "void", size_bytes)
     if entry.tag == "DW_TAG_base_type":
         kind = _BY_ENCODING[encoding]
-        return CType(name, "number", size_bytes, kind + f"{8 * size_bytes}" * (kind != "bool"))
+        dtype = "bool" if kind == "bool" else f"{kind}{8 * size_bytes}"
+        return CType(name, "number", size_bytes, dtype)
     if entry.tag == "DW_TAG_enumeration_type":
         return CType(name, "number", size_bytes, _enum_dtype(entry, 8 * size_bytes))
     if name in _NUMBER_CLASSES and entry.tag in _CLASS_TAGS:

@@ -152,7 +152,8 @@ Ending guarded_call(Entry entry, const char* const* values) {
     static bool is_set_up;
     if (!is_set_up) {
       gpubench_set_up();
-      is_set_up = true, needs_host = copied_with_host = passed_host_address = false;
+      is_set_up = true;
+      needs_host = copied_with_host = passed_host_address = false;
     }
     allocated_bytes = peak_bytes = 0;
     if ((code = entry(values))) return RETURNED_STATUS;

@@ -12,6 +12,8 @@ from gpubench.compile import launcher_entries as entries
 from gpubench.compile.framework import Framework
 from gpubench.compile.nvcc_unit import CompiledUnit, Unit, UnitRejected, compile_unit_once
 from gpubench.compile.source.program import Program, Sources, plain_name
+from gpubench.compile.source.set_up import SETUP
+from gpubench.compile.source.tokens import words
 from gpubench.errors import Failure
 from gpubench.model import Build
 
@@ -67,8 +69,7 @@ class Units:
     def compile(self, launchers: Mapping[int, str]) -> list[CompiledUnit]:
         """Side by side. `launchers` has their names, by number. Raises `UnitRejected`."""
         homes = {number: self.home_of(name) for number, name in launchers.items()}
-        # The set-up may name what is private to the launchers' file.
-        with_set_up = next(iter(homes.values()))
+        with_set_up = self._home_of_set_up() or next(iter(homes.values()))
         units = []
         for sources in self.sources:
             own = {number: launchers[number] for number in homes if homes[number] is sources}
@@ -81,6 +82,15 @@ class Units:
                 raise
         self.is_relocatable = True
         return self.compile(launchers)
+
+    def _home_of_set_up(self) -> Sources | None:
+        """The first file that defines a function which the set-up calls."""
+        called = words(self.sources[0].flags.defines.get(SETUP, ""))
+        for sources, program in self.programs.items():
+            defines_one = any(called & function.names for function in program.host_functions())
+            if defines_one and self._language(sources) != ".c":
+                return sources
+        return None
 
     def _language(self, sources: Sources) -> str:
         """A lone file is CUDA whatever its name, as is a .cpp file that holds kernels."""

@@ -11,7 +11,8 @@ from gpubench.compile.toolkit import LIBRARY_HEADERS
 _STANDARD = re.compile(
     r"(std\w+|math|float|limits|assert|string|time|ctype|errno|inttypes|unistd|omp|sys/\w+)\.h|\w+"
 )
-# Headers that are slow or host-only are left out unless the kernel uses one of their words.
+# A header that matches a key is slow or host-only. It is left out unless the kernel uses a word
+# that matches the value. No word matches "$^".
 _ON_DEMAND = {
     r"cub/.*": r"cub|CUB_\w+",
     r"thrust/.*": r"thrust",
@@ -27,7 +28,7 @@ _ON_DEMAND = {
     r"|cutlass/util/.*|cutlass/cluster_launch\.hpp|thrust/"
     r"(?!(addressof|advance|complex|distance|functional|pair|tuple|version)\.h)\w+\.h": "$^",
 }
-# nvcc users get these through other headers, often without knowing.
+# nvcc users get these headers through others. Each is added for words that match its pattern.
 IMPLICIT = {
     "cuda_fp16.h": r"_*half2?|__\w+2half\w*|__half2\w+",
     "cuda_bf16.h": r"_*nv_bfloat162?",
@@ -36,10 +37,11 @@ IMPLICIT = {
 
 
 class Needs(NamedTuple):
-    """Those of a header that was written with a host compiler in mind."""
+    """What NVRTC must be given for a header that was written for a host compiler."""
 
     # The headers that it includes and can do without.
     empty: str = ""
+    # The names of `std` that it uses.
     std_names: str = ""
     # Code that must come first.
     before: str = ""
@@ -70,6 +72,7 @@ WIDE = [sign + name for sign in ("", "u") for name in ("int64_t", "intptr_t", "i
 
 
 def is_needed(header: str, words: Set[str]) -> bool:
+    """Whether a kernel that uses these words should be given the header."""
     patterns = (own for headers, own in _ON_DEMAND.items() if re.fullmatch(headers, header))
     return all(any(map(re.compile(own).fullmatch, words)) for own in patterns)
 
@@ -79,7 +82,10 @@ def needs(header: str) -> Needs:
 
 
 def without_integers(folders: Sequence[Path]) -> Iterator[tuple[str, str]]:
-    """Headers that leave the 64-bit types to the prelude, where they are `long` as under nvcc."""
+    """The name and text of libraries' headers, without their definitions of the 64-bit types.
+
+    The prelude defines those as `long`, as they are under nvcc.
+    """
     names = "|".join(WIDE)
     definition = rf"(?m)^(typedef [\w ]+ ({names});|using ({names}) *=.*;)"
     for header in _REDEFINE_INTEGERS:

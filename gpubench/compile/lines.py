@@ -27,7 +27,10 @@ class Origin(NamedTuple):
 
 
 def origins(kernel: Kernel, annotated: Path, files: Sequence[File]) -> dict[int, Origin]:
-    """By offset in the kernel's code. Empty unless `annotated` has the very same code."""
+    """The source line of each instruction, by its offset in the kernel's code.
+
+    `annotated` is a cubin with line information. Unless its code is the same, nothing is returned.
+    """
     found: dict[int, Origin] = {}
     # The calls that were inlined here, the innermost first.
     chain: list[tuple[str, int]] = []
@@ -45,7 +48,7 @@ def origins(kernel: Kernel, annotated: Path, files: Sequence[File]) -> dict[int,
 
 
 def python_files(kernel: Kernel) -> list[File]:
-    """Those that a kernel's own line information names, as Triton's always does."""
+    """The Python files that the kernel's own line information names, as Triton's does."""
     if b".py\0" not in kernel.cubin.read_bytes():
         return []
     named = {Path(item[0]) for item in _ITEM.findall(_own_listing(kernel, kernel.cubin))}
@@ -54,7 +57,7 @@ def python_files(kernel: Kernel) -> list[File]:
     return [
         File(
             path,
-            Path(*path.parts[-1 - (names.count(path.name) > 1) :]).as_posix(),
+            f"{path.parent.name}/{path.name}" if names.count(path.name) > 1 else path.name,
             path.read_text("utf-8-sig", errors="replace"),
         )
         for path in paths
@@ -62,6 +65,7 @@ def python_files(kernel: Kernel) -> list[File]:
 
 
 def _own_listing(kernel: Kernel, annotated: Path) -> str:
+    """The kernel's listing in `annotated`. Empty if its machine code differs there."""
     for symbol, listing in _sections(annotated).items():
         if stable_symbol(symbol) == stable_symbol(kernel.symbol):
             is_same = machine_code(annotated, symbol) == machine_code(kernel.cubin, kernel.symbol)
@@ -77,7 +81,10 @@ def _sections(cubin: Path) -> dict[str, str]:
 
 
 def _name(path: Path, files: Sequence[File]) -> str:
-    """The compilers record a file under a folder of their own, so only its path's end tells."""
+    """The name of the user's file that a recorded path stands for. Empty for any other file.
+
+    Compilers record files under folders of their own, so only the end of the path is compared.
+    """
 
     def likeness(file: File) -> int:
         pairs = zip(reversed(path.parts), reversed(file.path.parts), strict=False)

@@ -64,7 +64,7 @@ def surround(
     """The program for NVRTC, and the headers that it finds in memory before those in `folders`."""
     # Code asks for __NVCC__ to choose its CUDA path. The headers must know that this is NVRTC.
     hidden = {"__NVCC__": "1"} | flags.source_defines
-    system = _System(source, folders)
+    system = _SystemHeaders(source, folders)
     local = {str(path): system.redirect(text, hidden) for path, text in source.headers.items()}
     text = system.redirect(source.text, hidden)
     parts = [
@@ -87,12 +87,15 @@ def _undefine(defines: Mapping[str, str]) -> str:
     return "".join(f"#undef {name.partition('(')[0]}\n" for name in defines)
 
 
-def _uses(pattern: str, words: Set[str]) -> list[str]:
+def _matching(pattern: str, words: Set[str]) -> list[str]:
     return sorted(filter(re.compile(pattern).fullmatch, words))
 
 
-class _System:
-    """The headers that are not the user's own."""
+class _SystemHeaders:
+    """Decides what stands in for each header that is not the user's own.
+
+    `hidden` are the defines that such headers must not see.
+    """
 
     def __init__(self, source: DeviceSource, folders: Sequence[Path]) -> None:
         self._source, self._words, self._folders = source, source.words, folders
@@ -101,14 +104,15 @@ class _System:
         if _OWN_TENSOR_MAP.search(code):
             self._words = self._words - {"CUtensorMap", "CUtensorMap_st"}
         own = re.findall(r"\btypedef\b[\w\s]*\b(\w+)\s*;|\busing\s+(\w+)\s*=", code)
-        self._taken = set() if "stdint" in code else {name for pair in own for name in pair}
+        self._own_types = set() if "stdint" in code else {name for pair in own for name in pair}
         # The libraries then keep their own, under other names.
-        self._renamed = {n: f"library_{n}" for n in WIDE if not self._taken.isdisjoint(WIDE)}
+        self._renamed = {n: f"library_{n}" for n in WIDE if not self._own_types.isdisjoint(WIDE)}
         self.headers = {} if self._renamed else dict(libraries.without_integers(folders))
         # The names of `std` that the included libraries use.
-        self._wanted: set[str] = set()
+        self._needed_by_libraries: set[str] = set()
 
     def redirect(self, text: str, hidden: Mapping[str, str]) -> str:
+        """The text, with each `#include` of such a header led to its stand-in."""
         edits = []
         for directive in lex(text).directives:
             match = INCLUDED_NAME.match(directive.rest) if directive.name == "include" else None
@@ -150,31 +154,35 @@ class _System:
         """Includes one of CUDA's headers, out of reach of defines: `-DT=float` would break it."""
         needs = libraries.needs(header)
         self.headers |= dict.fromkeys(needs.empty.split(), "")
-        self._wanted.update(needs.std_names.split())
+        self._needed_by_libraries.update(needs.std_names.split())
         before = _undefine(hidden) + _define(self._renamed) + needs.before
         return f"{before}#include <{header}>\n{_undefine(self._renamed)}{_define(hidden)}"
 
     def standard_names(self) -> Iterator[str]:
+        """Code that declares what the source expects of the standard headers."""
         for ctype, names in _INTEGERS.items():
-            yield from (f"typedef {ctype} {n};" for n in names.split() if n not in self._taken)
+            yield from (f"typedef {ctype} {n};" for n in names.split() if n not in self._own_types)
         for header, pattern in libraries.IMPLICIT.items():
-            if _uses(pattern, self._words):
+            if _matching(pattern, self._words):
                 yield self._shielded(header, {})
         yield Path(__file__).with_suffix(".h").read_text()
-        words = self._words - self._taken if "std" in self._words else set()
-        yield from self._std_names(words | self._wanted)
+        words = self._words - self._own_types if "std" in self._words else set()
+        yield from self._std_names(words | self._needed_by_libraries)
 
     def _std_names(self, words: Set[str]) -> Iterator[str]:
-        yield from (f"namespace std {{ using ::{name}; }}" for name in _uses(_GLOBALS, words))
+        """Code that brings CUDA's versions of these names into the namespace `std`."""
+        yield from (f"namespace std {{ using ::{name}; }}" for name in _matching(_GLOBALS, words))
         if "cuda" in words:
             yield from (
                 f"namespace cuda::std {{ using ::{n}; }}" for n in self._renamed if n in words
             )
-        wanted = self._wanted | set(re.findall(r"(?<!cuda::)std\s*::\s*(\w+)", self._code))
+        wanted = self._needed_by_libraries | set(
+            re.findall(r"(?<!cuda::)std\s*::\s*(\w+)", self._code)
+        )
         if re.search(r"using\s+namespace\s+std\b", self._code):
             wanted |= set(re.findall(r"(?<![\w:.])(\w+)\s*<", self._code))
         for header, pattern in _LIBRARY.items():
-            for name in _uses(pattern, wanted & words):
+            for name in _matching(pattern, wanted & words):
                 # A trait's own header compiles in a tenth of the time that all of them take.
                 part = f"cuda/std/__{header}/{re.sub('_[tv]$', '', name)}.h"
                 is_trait = header == "type_traits" and self._exists(part)

@@ -54,7 +54,7 @@ def without_other_kernels(ptx: str, symbol: str) -> str:
 def describe(
     build: Build, symbol: str, cubin: Path, ptx: str, log: str, flags: tuple[str, ...]
 ) -> Kernel:
-    """All but its parameters, constants and notes."""
+    """The kernel's resources and properties. Its parameters, constants and notes are left empty."""
     bounds = re.search(rf"\.entry {re.escape(symbol)}\([^{{;]*\.maxntid (\d+)", ptx)
     # ptxas reports on each kernel in turn, with the functions that it calls.
     reports = log.split("Compiling entry function ")
@@ -80,12 +80,12 @@ def describe(
 
 
 def without_folders(ptx: str) -> str:
-    """`-lineinfo` writes this machine's paths into the PTX, and runs are passed around."""
+    """Removes the folders that `-lineinfo` writes into PTX, since runs are passed around."""
     return re.sub(r'(?m)^(\s*\.file\s+\d+ ").*/', r"\1", ptx)
 
 
 def variables(ptx: str) -> tuple[tuple[str, int], ...]:
-    """Headers declare many variables that nothing uses. The compiler's own start with `__`."""
+    """The symbol and size of each `__device__` variable that is used, save the compiler's own."""
     declared = re.findall(r"\.global \.align \d+ \.[a-z](\d+) (?!__)(\w[\w$]*)(?:\[(\d+))?", ptx)
     used = set(re.findall(r"(?:, |\[)([\w$]+)", ptx))
     return tuple((name, int(bits) // 8 * int(n or 1)) for bits, name, n in declared if name in used)

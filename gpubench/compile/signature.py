@@ -40,18 +40,18 @@ NO_LAUNCH_BOUNDS = "".join(
 def signature(
     compiler: KernelCompiler, options: Sequence[str], output: nvrtc.Output, variables: Iterable[str]
 ) -> tuple[tuple[Member, ...], tuple[Constant, ...]]:
-    """`output` is the real compile, with these options. `variables` are `__device__` ones.
+    """The kernel's parameters, and its variables that a case can fill.
 
-    The constants are those that the kernel reads, and the variables with no values of their own.
+    `output` is the real compile, with these options. `variables` are its `__device__` ones.
     """
     program = compiler.program
     constants = fillable_symbols(output.ptx, variables)
     names, types = program.parameter_names(), output.symbols[1]
     is_plain = _PLAIN_TYPES.fullmatch(types)
     # No define can change a plain type unseen, so kernels with the same names and types share.
-    shared = names is not None and not constants and is_plain
+    can_share = names is not None and not constants and is_plain
     entry = cache.root() / "signatures" / cache.digest(nvrtc.fingerprint(), names, types)
-    if shared and (parameters := cache.load(entry)) is not None:
+    if can_share and (parameters := cache.load(entry)) is not None:
         return parameters, ()
 
     from gpubench.compile.dwarf import DebugInfo
@@ -66,7 +66,7 @@ def signature(
     debug = compiler.compile(source, [*options, "-G", "-rdc=true"])
     info = DebugInfo(debug.cubin)
     parameters = info.parameters(debug.symbols[0])
-    if shared and [parameter.name for parameter in parameters] == names:
+    if can_share and [parameter.name for parameter in parameters] == names:
         cache.save(entry, parameters)
     return parameters, constants_in(info, constants)
 
@@ -76,6 +76,7 @@ def without_tuning(options: Iterable[str]) -> list[str]:
 
 
 def fillable_symbols(ptx: str, variables: Iterable[str]) -> list[str]:
+    """The `__constant__` variables that are read, and the `variables` with no initialiser."""
     initialised = re.findall(r"\.global [^;(]*?([\w$]+)(?:\[\d*\])? =", ptx)
     return _constants_read(ptx) + [symbol for symbol in variables if symbol not in initialised]
 

@@ -44,7 +44,7 @@ class Use:
     is_read: bool = True
     is_written: bool = False
     # False if the pointer goes where it cannot be followed, as into a library.
-    is_plain: bool = True
+    is_certain: bool = True
     # As the file's host code has them: an array's count of elements, and a number's value.
     count: str | None = None
     value: float | None = None
@@ -54,6 +54,8 @@ class Use:
 
 @dataclass(frozen=True)
 class Found:
+    """A kernel or launcher that could become a variant."""
+
     kind: Literal["kernel", "launcher"]
     name: str
     # With its namespaces and any template arguments.
@@ -231,22 +233,23 @@ class _File:
         integers = _integers(parameters)
         for name, ctype in ((each.name, each.type) for each in parameters if each.name):
             if ctype.kind != "pointer":
-                read = self._sizes.value if name in integers else self._sizes.real
+                read = self._sizes.integer_value if name in integers else self._sizes.float_value
                 yield Use(name, ctype, value=read(function.name, name))
                 continue
             access = self.code.access(function, name)
-            is_plain = "unknown" not in access or "write" in access
-            if not is_plain:
+            is_certain = "unknown" not in access or "write" in access
+            if not is_certain:
                 # An array that is taken for updated in place still runs, whatever it truly is.
                 guess = {"write"} if _OUTPUT.fullmatch(name) else {"read", "write"}
                 access |= {"read"} if name in const_words else guess
             is_written = "write" in access
             is_read = "read" in access or not is_written
-            count = self._sizes.allocated(function.name, name, integers)
-            limit = self._sizes.limit(function.name, name, integers)
-            yield Use(name, ctype, is_read, is_written, is_plain, count, limit=limit)
+            count = self._sizes.allocated_count(function.name, name, integers)
+            limit = self._sizes.index_limit(function.name, name, integers)
+            yield Use(name, ctype, is_read, is_written, is_certain, count, limit=limit)
 
     def _launch(self, call: Call, parameters: Sequence[Member]) -> dict[str, list[str]]:
+        """A `<<<...>>>` as an experiment's `launch`. Empty if it cannot be translated."""
         known = {name: name for name in call.caller.parameters if KNOB.fullmatch(name)}
         known |= self._sizes.known_at(call, _integers(parameters))
         written = zip(("grid", "block", "shared"), call.launch, strict=False)
@@ -309,18 +312,22 @@ def _is_2d(kernel: Function) -> bool:
 
 
 def _filled(argument: str, guess: str, code_before: str) -> str:
-    """A template argument that holds outside the host function which makes the call."""
+    """A call's template argument as a literal, since local names mean nothing elsewhere."""
     if re.fullmatch(r"\d+|true|false|float|double|int", argument):
         return argument
     return [guess, *re.findall(rf"\b{re.escape(argument)} = (\d+) [,;]", code_before)][-1]
 
 
 def _template_parameters(tokens: Sequence[Token]) -> Sequence[Token]:
+    """What stands between the brackets of `template <...>`."""
     depth = 0
     for position, token in enumerate(tokens):
-        depth += (token.text == "<") - (token.text == ">")
-        if token.text == ">" and depth == 0:
-            return tokens[2:position]
+        if token.text == "<":
+            depth += 1
+        elif token.text == ">":
+            depth -= 1
+            if depth == 0:
+                return tokens[2:position]
     return ()
 
 

@@ -42,7 +42,7 @@ def driver_version() -> tuple[int, int] | None:
 
 
 def installed(name: str) -> str | None:
-    """The package's version."""
+    """The package's version, or None if it is not installed."""
     return next((found.version for found in distributions(name=name)), None)
 
 

@@ -67,15 +67,15 @@ def test_writes_through_a_star_are_seen(program):
 
 
 def test_numbers_are_followed_down_from_main(sizes):
-    assert (sizes.value("pick1", "rows"), sizes.value("pick", "n")) == (16, 512)
-    assert (sizes.real("pick1", "gain"), sizes.real("pick1", "tiny")) == (0.25, 1e-6)
-    assert sizes.limit("pick1", "ids", ["rows", "width"]) == "500"
+    assert (sizes.integer_value("pick1", "rows"), sizes.integer_value("pick", "n")) == (16, 512)
+    assert (sizes.float_value("pick1", "gain"), sizes.float_value("pick1", "tiny")) == (0.25, 1e-6)
+    assert sizes.index_limit("pick1", "ids", ["rows", "width"]) == "500"
 
 
 def test_an_array_has_the_size_of_what_is_passed_for_it_in_the_callees_terms(sizes):
-    counts = [sizes.allocated("pick1", array, ["rows", "width"]) for array in "abc"]
+    counts = [sizes.allocated_count("pick1", array, ["rows", "width"]) for array in "abc"]
     assert counts == ["rows * width", "(width + 1)", "1"]
-    assert sizes.allocated("pick", "a", ["n"]) == "n"
+    assert sizes.allocated_count("pick", "a", ["n"]) == "n"
 
 
 def test_globals_that_only_main_would_set_are_named(program):

@@ -45,6 +45,7 @@ class Declaration:
 
 
 def unclosed_brace(tokens: Sequence[Token]) -> Token | None:
+    """The last opening brace that nothing closes."""
     opened = []
     for token in tokens:
         if token.text == "{":
@@ -56,7 +57,7 @@ def unclosed_brace(tokens: Sequence[Token]) -> Token | None:
 
 def declarations(tokens: Sequence[Token], macros: Macros) -> list[Declaration]:
     """The declarations at namespace scope, in order."""
-    return _Reader(tokens, macros).sequence(0, len(tokens))
+    return _Reader(tokens, macros).read_all(0, len(tokens))
 
 
 def split_list(tokens: Sequence[Token]) -> list[list[str]]:
@@ -64,7 +65,10 @@ def split_list(tokens: Sequence[Token]) -> list[list[str]]:
     items: list[list[str]] = [[]]
     depth = 0
     for text in (token.text for token in tokens):
-        depth += (text in ("(", "[", "{", "<")) - (text in (")", "]", "}", ">"))
+        if text in ("(", "[", "{", "<"):
+            depth += 1
+        elif text in (")", "]", "}", ">"):
+            depth -= 1
         if text == "," and depth == 0:
             items.append([])
         else:
@@ -73,11 +77,14 @@ def split_list(tokens: Sequence[Token]) -> list[list[str]]:
 
 
 class _Reader:
+    """Walks over a file's tokens. Every `index` is a position among them."""
+
     def __init__(self, tokens: Sequence[Token], macros: Macros) -> None:
         self.tokens = tokens
         # Padded, so that looking one token back or two ahead is always safe.
         self.text = [token.text for token in tokens] + ["", "", ""]
         self.macros = macros
+        # For each opening bracket, the position of the one that closes it.
         self.partner: dict[int, int] = {}
         opened: list[int] = []
         for index, text in enumerate(self.text):
@@ -93,7 +100,8 @@ class _Reader:
         """The position after a token, or after the whole group that it opens."""
         return self.partner.get(index, index) + 1
 
-    def sequence(self, index: int, end: int) -> list[Declaration]:
+    def read_all(self, index: int, end: int) -> list[Declaration]:
+        """The declarations up to `end`, with those inside namespaces."""
         found = []
         scopes: list[tuple[str, ...]] = [()]
         while index < end:
@@ -103,9 +111,7 @@ class _Reader:
             if text in (";", "}", ":", "public", "private", "protected"):
                 index += 1
             elif brace := self.scope_brace(index):
-                names = self.text[index:brace]
-                inner = [n for n in names if n.isidentifier() and n not in ("inline", "namespace")]
-                scopes.append(scopes[-1] + (() if text == "extern" else tuple(inner or [""])))
+                scopes.append(scopes[-1] + self.namespaces_opened(index, brace))
                 index = brace + 1
             else:
                 declaration = Declaration(scope=scopes[-1])
@@ -117,11 +123,19 @@ class _Reader:
                 index = stop
         return found
 
+    def namespaces_opened(self, index: int, brace: int) -> tuple[str, ...]:
+        """`namespace a::b {` opens two, `namespace {` one with no name, and `extern "C" {` none."""
+        if self.text[index] == "extern":
+            return ()
+        words = (word for word in self.text[index:brace] if word.isidentifier())
+        return tuple(word for word in words if word not in ("inline", "namespace")) or ("",)
+
     def scope_brace(self, index: int) -> int | None:
         """The brace of a namespace or an `extern "C"` block that starts here."""
         if self.text[index] == "extern" and self.text[index + 2] == "{":
             return index + 2
-        index += self.text[index] == "inline"
+        if self.text[index] == "inline":
+            index += 1
         if self.text[index] != "namespace":
             return None
         while self.text[index].isidentifier() or self.text[index] == "::":
@@ -143,6 +157,7 @@ class _Reader:
 
     def read(self, index: int, end: int, declaration: Declaration) -> int:
         """Fills in the declaration that starts here, and returns where it stops."""
+        # The depth in template brackets, and whether we are past a `=` or in a list of bases.
         angles = 0
         initialiser = bases = False
         while index < end and (text := self.text[index]) != ";":
@@ -155,7 +170,8 @@ class _Reader:
                 # A less-than sign in the head was taken for a bracket.
                 return self.function(index, end, declaration, name="")
             elif angles:
-                declaration.head += [text] * (text in ("__device__", "__global__"))
+                if text in ("__device__", "__global__"):
+                    declaration.head.append(text)
             elif text == "operator":
                 return self.function(self.operator_parameters(index, end), end, declaration, "")
             elif text == "(" and self.opens_parameters(index, declaration):
@@ -166,13 +182,14 @@ class _Reader:
             elif text == "{":
                 self.class_body(index, declaration)
             elif text.isidentifier() and not bases:
-                self.word(index, declaration)
+                self.add_word(index, declaration)
             initialiser |= text == "=" and not angles
             bases = (bases or text == ":") and text != "{"
             index = self.after(index)
         return min(index + 1, end)
 
-    def word(self, index: int, declaration: Declaration) -> None:
+    def add_word(self, index: int, declaration: Declaration) -> None:
+        """Adds a word to the head, and to the names if what follows marks it as one."""
         text, following = self.text[index : index + 2]
         ends_name = following in ("=", ";", ",", "[", "{", ":", "final", "__attribute__")
         specialised = following == "<" and "template" in declaration.head and text != "template"
@@ -182,6 +199,7 @@ class _Reader:
         declaration.head.append(text)
 
     def opens_parameters(self, index: int, declaration: Declaration) -> bool:
+        """Whether this parenthesis starts the parameters of a function that is being declared."""
         before = self.text[index - 1]
         if before in _SPECIFIERS or self.text[index + 1] in ("*", "&"):
             return False
@@ -195,13 +213,15 @@ class _Reader:
         return not is_pointer and "typedef" not in declaration.head
 
     def class_body(self, index: int, declaration: Declaration) -> None:
+        """Reads the values of an enum, or the members of a class."""
         inside = range(index + 1, self.after(index) - 1)
         if "enum" in declaration.head:
             declaration.names |= {self.text[i] for i in inside if self.text[i - 1] in ("{", ",")}
         elif set(_CLASS_KEYS) & set(declaration.head):
-            declaration.members += self.sequence(inside.start, inside.stop)
+            declaration.members += self.read_all(inside.start, inside.stop)
 
     def operator_parameters(self, index: int, end: int) -> int:
+        """The position of the parenthesis that starts an operator's parameters."""
         # `operator()` has a pair of parentheses in its name.
         index += 2
         while index < end and self.text[index] != "(":

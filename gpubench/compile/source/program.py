@@ -198,8 +198,8 @@ class Program(Sources):
     def outline(self, variables: Set[str]) -> DeviceSource:
         """Just enough to declare the kernel and some variables: far quicker to compile."""
         kernel = self._definition()
-        hollow = kernel.body if kernel and kernel.body else ()
-        return self._reduced(select(self._all, self.macros, self._roots | variables, hollow))
+        body = kernel.body if kernel and kernel.body else ()
+        return self._reduced(select(self._all, self.macros, self._roots | variables, body))
 
     def place_of_host_only(self, name: str) -> str | None:
         """The file and line that declare the name, if that declaration was blanked."""
@@ -232,6 +232,7 @@ class Program(Sources):
         return found[0] if len(found) == 1 and found[0].names and not self._unread else None
 
     def _reduced(self, selection: Selection) -> DeviceSource:
+        """The files, with all that the selection leaves out blanked."""
         pairs = zip(self.files, self._by_file, strict=True)
         texts = [_rewritten(file, found, selection) for file, found in pairs]
         included = {position for file in self.files for position in file.includes.values()}
@@ -254,7 +255,7 @@ def _rewritten(file: File, found: Sequence[Declaration], selection: Selection) -
 
 
 def _blank(file: File, start: int, end: int) -> list[Edit]:
-    """Macros and conditionals outlive the code around them. A pragma belongs to it."""
+    """Edits that blank a span. Its directives stay, since later code needs them, save pragmas."""
     edits = []
     for directive in lex(file.text).directives:
         if start < directive.start < end and directive.name != "pragma":

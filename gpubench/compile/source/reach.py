@@ -29,46 +29,64 @@ class Selection:
 
 
 def select(
-    found: Sequence[Declaration], macros: Macros, roots: Set[str], hollow: Sequence[Token] = ()
+    found: Sequence[Declaration],
+    macros: Macros,
+    roots: Set[str],
+    dropped_body: Sequence[Token] = (),
 ) -> Selection:
-    """What the `roots` reach. `hollow` is one function's body, to be left out."""
-    cuts = {
-        d: [hollow] if hollow and d.body is hollow else [*_host_parts(d, macros)] for d in found
-    }
-    mentions = {d: macros.reach(_remaining_words(d, cuts[d])) for d in found}
-    candidates = _candidates(found, macros)
-    own_names = {name for d in found for name in (*d.scope, *d.names)}
-    kept = {d for d in candidates if _is_unconditional(d, own_names)}
+    """Keeps what the words in `roots` reach. `dropped_body` is one function's, to be left out."""
+    cuts = {each: _parts_to_blank(each, macros, dropped_body) for each in found}
+    mentions = {each: macros.reach(_remaining_words(each, cuts[each])) for each in found}
+    candidates = _device_candidates(found, macros)
+    own_names = {name for each in found for name in (*each.scope, *each.names)}
+    kept = {each for each in candidates if _works_without_being_named(each, own_names)}
+
     # Only the build names a kernel: a variable called `sum` does not ask for the kernel `sum`.
-    kernels = {d for d in candidates if "__global__" in macros.reach(d.head)}
-    asked = macros.reach(roots).union(*(mentions[d] for d in kept if d.kind == "macro"))
-    kept |= _in_sight(_named(kernels, asked, macros), kept, asked, macros)
+    kernels = {each for each in candidates if "__global__" in macros.reach(each.head)}
+    asked = macros.reach(roots).union(*(mentions[each] for each in kept if each.kind == "macro"))
+    kept |= _visible(_named(kernels, asked, macros), kept, asked, macros)
+
+    # Add what the kept code mentions, until nothing is new.
     while True:
-        used = asked.union(*(mentions[d] for d in kept))
-        new = _in_sight(_named(candidates - kernels, used, macros), kept, used, macros) - kept
-        new |= {d for d in candidates - kept if opened_library(d) in used}
+        used = asked.union(*(mentions[each] for each in kept))
+        new = _visible(_named(candidates - kernels, used, macros), kept, used, macros) - kept
+        new |= {each for each in candidates - kept if opened_library(each) in used}
         if not new:
             break
         kept |= new
-    gone = {name for d in found for name in d.names} - {name for d in kept for name in d.names}
-    checks = [d for d in found if d.head == ["static_assert"] and not mentions[d] & gone]
-    kept.update(checks)
+
+    # A static_assert stays unless it mentions something that has gone.
+    kept_names = {name for each in kept for name in each.names}
+    gone = {name for each in found for name in each.names} - kept_names
+    asserts = [each for each in found if each.head == ["static_assert"]]
+    asserts = [each for each in asserts if not mentions[each] & gone]
+    kept.update(asserts)
     return Selection(
-        {d: cuts[d] if d in kept else [d.tokens] for d in found},
-        used.union(*(mentions[d] for d in checks)),
+        {each: cuts[each] if each in kept else [each.tokens] for each in found},
+        used.union(*(mentions[each] for each in asserts)),
     )
 
 
+def _parts_to_blank(
+    declaration: Declaration, macros: Macros, dropped_body: Sequence[Token]
+) -> list[Sequence[Token]]:
+    """What goes from a declaration even if it is kept."""
+    if dropped_body and declaration.body is dropped_body:
+        return [dropped_body]
+    return list(_host_parts(declaration, macros))
+
+
 def _named(found: Set[Declaration], used: Set[str], macros: Macros) -> set[Declaration]:
+    """Those whose name is among the used words, or could be pasted from them."""
     if "##" in macros.text(used):
         return {d for d in found if any(_can_paste(name, used) for name in d.names)}
     return {d for d in found if d.names & used}
 
 
-def _in_sight(
+def _visible(
     named: set[Declaration], kept: Set[Declaration], used: Set[str], macros: Macros
 ) -> set[Declaration]:
-    """Leaves out those in a namespace that nothing names or lies in, if a namesake will do."""
+    """Leaves out those in a namespace that the code never mentions, if another has their name."""
     if "##" in macros.text(used):
         return named
     known = {"", *used, *_DEVICE_NAMESPACES, *HEAVY_NAMESPACES, *macros.bodies}
@@ -85,7 +103,8 @@ def opened_library(declaration: Declaration) -> str | None:
     return next((name for name in head[2:3] if is_directive and name in HEAVY_NAMESPACES), None)
 
 
-def _candidates(found: Sequence[Declaration], macros: Macros) -> set[Declaration]:
+def _device_candidates(found: Sequence[Declaration], macros: Macros) -> set[Declaration]:
+    """The declarations that device code could use."""
     suited = {d for d in found if _suits_device(d, macros)}
     own = {name for d in suited for name in d.names}
     host_names = {name for d in found for name in d.names} - own
@@ -107,6 +126,7 @@ def _candidates(found: Sequence[Declaration], macros: Macros) -> set[Declaration
 
 
 def _suits_device(declaration: Declaration, macros: Macros) -> bool:
+    """Whether its specifiers allow it on the device: `__device__`, a constant or a type."""
     head = macros.reach(declaration.head)
     if head & _DEVICE:
         return True
@@ -135,7 +155,7 @@ def _owned_words(tokens: Sequence[Token]) -> Iterator[tuple[str, str]]:
         yield owner if is_member else "", word
 
 
-def _is_unconditional(declaration: Declaration, own_names: Set[str]) -> bool:
+def _works_without_being_named(declaration: Declaration, own_names: Set[str]) -> bool:
     """Whether it can take effect without being named, as an operator does."""
     if declaration.head[:2] == ["using", "namespace"]:
         return set(declaration.head[2:]) <= _DEVICE_NAMESPACES | own_names

@@ -4,16 +4,20 @@ Code is read as its tokens with a space between each two, so `<<<` is `<< <`.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 
 from gpubench.compile.source.declarations import Declaration, split_list
 from gpubench.compile.source.program import Program
 
+# `[i]`, `[a[i]]` or `[i].x`
 _INDEX = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\](?: \. \w+)?"
+# The groups are the name, the template arguments, and what stands between `<<<` and `>>>`.
 _CALL = re.compile(r"\b(\w+) (?:< ([^;<]*?) > )?(?:<< < ([^;]*?) > > > )?\(")
 _LIBRARY_CALL = re.compile(r"<< <|\bcudaLaunch\w+|\bcublas\w+ \(|\b(thrust|cub|cutlass) :: ")
+# A pointer or an array, but not a string or a pointer to pointers.
+_ARRAY_PARAMETER = re.compile(r"(?<!char )(?<!\* )[*\[](?! \*)")
 # How many calls deep the reading goes.
 _DEPTH = 5
 
@@ -30,6 +34,7 @@ class Call:
     before: str
 
     def by_parameter(self, callee: "Function") -> dict[str, str]:
+        """The arguments, by the names that the callee gives them."""
         return dict(zip(callee.parameters, self.arguments, strict=False))
 
 
@@ -47,14 +52,19 @@ class Function:
 
     @cached_property
     def parameters(self) -> dict[str, str]:
-        """Each one's declaration, by its name."""
+        """The declaration of each parameter, by its name."""
         items = (" ".join(it).partition(" = ")[0] for it in split_list(self.declaration.parameters))
         return {item.partition(" [")[0].rpartition(" ")[2]: item for item in items}
 
     @cached_property
     def defaults(self) -> dict[str, str]:
+        """The default value of each parameter that has one."""
         items = (" ".join(it).partition(" = ") for it in split_list(self.declaration.parameters))
         return {head.rpartition(" ")[2]: value for head, _, value in items if value}
+
+    @property
+    def callees(self) -> set[str]:
+        return {call.name for call in self.calls}
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -72,6 +82,8 @@ class Function:
 
 
 class Code:
+    """The functions of one file, by name."""
+
     def __init__(self, program: Program) -> None:
         self.functions = {each.name: each for each in map(Function, program.functions())}
         # A kernel may have the name of the function that launches it.
@@ -91,52 +103,31 @@ class Code:
 
     def launchers(self) -> list[Function]:
         """The host functions that take arrays on the device and launch work on them."""
-        working = {each.name for each in self._on_host if _LIBRARY_CALL.search(each.body)}
+        launching = {each.name for each in self._on_host if _LIBRARY_CALL.search(each.body)}
         for _ in range(_DEPTH):
-            working |= {it.name for it in self._on_host if working & {c.name for c in it.calls}}
+            launching |= {each.name for each in self._on_host if launching & each.callees}
         found = {
             each.name: each
             for each in self._on_host
-            if each.name in working - {"main"}
-            and any(
-                re.search(r"(?<!char )(?<!\* )[*\[](?! \*)", it) for it in each.parameters.values()
-            )
-            # One that copies its arrays in takes them on the host.
-            and "cudaMemcpyHostToDevice" not in each.body
+            if each.name in launching - {"main"} and _takes_device_arrays(each)
         }
-
-        def chooses(each: Function) -> bool:
-            callees = found.keys() & {c.name for c in each.calls if not c.launch} - {each.name}
-            switches = each.parameters.keys() & re.findall(r"\bswitch \( (\w+) \)", each.body)
-            has_branches = re.search(r"\b(switch|else)\b", each.body)
-            return bool(has_branches if len(callees) > 1 else callees and switches)
-
-        return [each for each in found.values() if not chooses(each)]
+        return [each for each in found.values() if not _only_dispatches(each, found.keys())]
 
     def access(self, own: Function, name: str, depth: int = _DEPTH) -> set[str]:
-        """Of `read`, `write` and `unknown`, what it does through the pointer of that name."""
+        """What the function does through that pointer: any of `read`, `write` and `unknown`."""
         if not depth or not name.isidentifier():
             return {"unknown"}
         if re.match(r"[^*\[]*\bconst\b", own.parameters.get(name, "")):
             return {"read"}
         found: set[str] = set()
-        body, names = own.body, {name}
-        # Pointers that are made from it, and steps that move it.
-        for _ in range(2):
-            any_name = "|".join(names)
-            copy = rf"\* (?:\w+ )*(\w+) = (?:& |\( [^()]*\* \) )?(?:{any_name})\b"
-            names |= set(re.findall(copy, body))
-            body = re.sub(rf"{copy}|(?<!\* )\b(?:{any_name}) \+ =", "", body)
-        pointer = rf"(?<!\. )\b(?:{'|'.join(names)})\b"
-        # `*p = ` and `*(p + i) = ` are read as `p[0] = `.
-        body = re.sub(
-            rf"(?:^|(?<=[;{{}})] ))\* (?:({pointer})|\( ({pointer}) \+ [^;=]* \)) (?=\S? ?= )",
-            r"\1\2 [ 0 ] ",
-            body,
-        )
+        body, pointer = _with_plain_accesses(own.body, name)
+        # Each mention that is understood is taken off this count.
         mentions = len(re.findall(pointer, body))
         for operator in re.findall(rf"(?<!& ){pointer} {_INDEX} (?=(= |[-+*/|&^] = |))", body):
-            found |= {"write"} if operator == "= " else {"read", "write"} if operator else {"read"}
+            if operator:
+                found.add("write")
+            if operator != "= ":
+                found.add("read")
             mentions -= 1
         for call in own.calls:
             for position, argument in enumerate(call.arguments):
@@ -146,6 +137,7 @@ class Code:
         return found | {"unknown"} if mentions > 0 else found
 
     def _passed(self, call: Call, position: int, depth: int) -> set[str]:
+        """As `access`, for a pointer that is the call's argument at that position."""
         callee = call.name
         if re.match(r"_*(ld|load)", callee):
             return {"read"}
@@ -157,8 +149,43 @@ class Code:
         return self.access(function, list(function.parameters)[position], depth)
 
 
+def _takes_device_arrays(function: Function) -> bool:
+    # One that copies its arrays in takes them on the host.
+    if "cudaMemcpyHostToDevice" in function.body:
+        return False
+    return any(map(_ARRAY_PARAMETER.search, function.parameters.values()))
+
+
+def _only_dispatches(function: Function, launchers: Set[str]) -> bool:
+    """Whether it chooses among other launchers, as `run_kernel(int number, ...)` does."""
+    callees = {call.name for call in function.calls if not call.launch} - {function.name}
+    count = len(callees & launchers)
+    if count > 1:
+        return bool(re.search(r"\b(switch|else)\b", function.body))
+    switched_on = re.findall(r"\bswitch \( (\w+) \)", function.body)
+    return count == 1 and any(name in function.parameters for name in switched_on)
+
+
+def _with_plain_accesses(body: str, name: str) -> tuple[str, str]:
+    """Rewrites a body so that uses of a pointer read `p [ i ]`.
+
+    Also returns a pattern for the pointer, and for the pointers that are made from it.
+    """
+    names = {name}
+    # Remove `float* q = p` and `p += step`. Twice, for a pointer that is made from `q`.
+    for _ in range(2):
+        any_name = "|".join(names)
+        copy = rf"\* (?:\w+ )*(\w+) = (?:& |\( [^()]*\* \) )?(?:{any_name})\b"
+        names |= set(re.findall(copy, body))
+        body = re.sub(rf"{copy}|(?<!\* )\b(?:{any_name}) \+ =", "", body)
+    pointer = rf"(?<!\. )\b(?:{'|'.join(names)})\b"
+    # `*p = ` and `*(p + i) = ` become `p[0] = `.
+    store = rf"(?:^|(?<=[;{{}})] ))\* (?:({pointer})|\( ({pointer}) \+ [^;=]* \)) (?=\S? ?= )"
+    return re.sub(store, r"\1\2 [ 0 ] ", body), pointer
+
+
 def items_of(text: str) -> list[str]:
-    """Those of a list, up to the bracket or the semicolon that ends it."""
+    """The items of a list, up to the bracket or the semicolon that ends it."""
     items: list[list[str]] = [[]]
     for token, depth in nested(iter(text.split(" "))):
         if token == "," and not depth:
@@ -172,7 +199,10 @@ def nested(tokens: Iterator[str]) -> Iterator[tuple[str, int]]:
     """Each token with its depth in brackets, up to where the list ends."""
     depth = 0
     for token in tokens:
-        depth += token.endswith(("(", "[", "{")) - (token in (")", "]", "}"))
+        if token.endswith(("(", "[", "{")):
+            depth += 1
+        elif token in (")", "]", "}"):
+            depth -= 1
         if depth < 0 or (token == ";" and not depth):
             return
         yield token, depth

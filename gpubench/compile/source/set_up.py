@@ -11,8 +11,10 @@ SETUP = "GPUBENCH_SETUP"
 
 
 def unset_globals(program: Program, launcher: str) -> UnsetGlobals | None:
+    """The globals that the launcher reads, and that only functions it never calls assign."""
     functions = [Function(each) for each in program.host_functions()]
     reached = _reached(functions, launcher)
+    # For each such global, the functions that assign it.
     setters: dict[str, set[str]] = {}
     for declaration in program.host_variables():
         is_handle = bool({"cublasHandle_t", "cublasLtHandle_t"} & set(declaration.head))
@@ -41,6 +43,7 @@ def unset_globals(program: Program, launcher: str) -> UnsetGlobals | None:
 
 
 def _reached(functions: list[Function], start: str) -> set[str]:
+    """The names of `start` and of all that it calls, directly or not."""
     found: set[str] = set()
     new = {start}
     while new:
@@ -50,6 +53,7 @@ def _reached(functions: list[Function], start: str) -> set[str]:
 
 
 def _uses_global(function: Function, name: str) -> bool:
+    """Whether it mentions the name, and has no parameter or local variable of that name."""
     if name in function.parameters or name not in function.body:
         return False
     local = rf"(?:^|[;{{}}] |for \( )(?!return|else)(?:\w+ )+(?:\* )*{name} [=;,]"

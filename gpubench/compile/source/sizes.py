@@ -21,7 +21,11 @@ _DEPTH = 4
 
 
 class Sizes:
-    """Wherever it is given, `known` names the parameter that stands for a piece of the code."""
+    """Follows calls and assignments in the host code, back to the sizes that `main` uses.
+
+    `known` maps pieces of C++ to the experiment's parameters. If the code calls `f(B * T)` and
+    `f` names that argument `n`, it is `{"B * T": "n"}`.
+    """
 
     def __init__(self, program: Program, code: Code) -> None:
         self._code = code
@@ -32,12 +36,12 @@ class Sizes:
         self._macros = {it[1]: " ".join(token.text for token in lex(it[2]).tokens) for it in pairs}
 
     def known_at(self, call: Call, names: Collection[str]) -> dict[str, str]:
-        """What the call passes for the callee's parameters of these names."""
+        """A `known` for the call: what it passes for the callee's parameters of these names."""
         callee = self._code.callee_of(call)
         given = call.by_parameter(callee).items() if callee else ()
         return {text: name for name, text in given if name in names and not text[0].isdigit()}
 
-    def allocated(self, function: str, array: str, names: Collection[str]) -> str | None:
+    def allocated_count(self, function: str, array: str, names: Collection[str]) -> str | None:
         """The count of elements that `cudaMalloc` is given for that parameter of the function."""
         allocations = [
             call
@@ -58,7 +62,7 @@ class Sizes:
                 return self._count(call, same)
         return None
 
-    def limit(self, function: str, array: str, names: Collection[str]) -> str | None:
+    def index_limit(self, function: str, array: str, names: Collection[str]) -> str | None:
         """What the host's random integers for that array stay below, as indices must."""
         name = _like(array)
         drawn = rf"\b{name} (?:\[ \w+ \] = rand \( \) %|= \w*rand\w*int\w* \( [^,;]*,) (\w+) [;)]"
@@ -67,12 +71,12 @@ class Sizes:
                 return self.expression(found[1], Call(caller, "", "", [], [], caller.body), known)
         return None
 
-    def value(self, function: str, parameter: str, depth: int = _DEPTH) -> int | None:
+    def integer_value(self, function: str, parameter: str, depth: int = _DEPTH) -> int | None:
         """What the file passes for that parameter, if it is a constant that could be a size."""
         for call in self._code.calls_of(function) if depth else ():
             given = call.by_parameter(self._code.functions[function]).get(parameter, "")
             used = call.caller.parameters.keys() & self._expanded(given, call, ()).split()
-            values = {name: self.value(call.caller.name, name, depth - 1) for name in used}
+            values = {name: self.integer_value(call.caller.name, name, depth - 1) for name in used}
             known = {name: str(value) for name, value in values.items() if value}
             with suppress(InputError):
                 found = Evaluator()(self.expression(given, call, known) or "0", {})
@@ -80,13 +84,13 @@ class Sizes:
                     return found
         return None
 
-    def real(self, function: str, parameter: str, depth: int = _DEPTH) -> float | None:
+    def float_value(self, function: str, parameter: str, depth: int = _DEPTH) -> float | None:
         """The literal that the file passes for a floating-point parameter, or else its default."""
         own = self._code.functions[function]
         for call in self._code.calls_of(function) if depth else ():
             given = call.by_parameter(own).get(parameter, "")
             if given in call.caller.parameters:
-                found = self.real(call.caller.name, given, depth - 1)
+                found = self.float_value(call.caller.name, given, depth - 1)
             else:
                 found = _literal(self._definition(given, call) or given)
             if found is not None:
@@ -96,7 +100,7 @@ class Sizes:
     def _callers(
         self, function: str, array: str, known: Mapping[str, str], depth: int = _DEPTH
     ) -> Iterator[tuple[Function, str, dict[str, str]]]:
-        """Each function that hands the array down, with its own words for it and for `known`."""
+        """Each function up the chain of calls, with its name for the array and its own `known`."""
         for call in self._code.calls_of(function) if depth else ():
             given = call.by_parameter(self._code.functions[function])
             variable = re.fullmatch(r"(?:\( [^()]*\* \) )?(\w+)", given.get(array, ""))
@@ -107,12 +111,14 @@ class Sizes:
                 # A constant that happens to equal a size does not grow with it.
                 if all(word in given or not word.isidentifier() for word in text.split()):
                     passed = " ".join(_factor(given.get(word, word)) for word in text.split())
-                    here |= {} if re.fullmatch(r"[\d *]+", passed) else {passed: name}
+                    if not re.fullmatch(r"[\d *]+", passed):
+                        here[passed] = name
             expanded = {self._expanded(text, call, ()): name for text, name in here.items()}
             yield call.caller, variable[1], expanded | here
             yield from self._callers(call.caller.name, variable[1], expanded, depth - 1)
 
     def _count(self, allocation: Call, known: Mapping[str, str]) -> str | None:
+        """The elements that a call of `cudaMalloc` asks for, as a product of sizes."""
         size = self._definition(allocation.arguments[1], allocation) or allocation.arguments[1]
         size = self._expanded(size, allocation, known)
         count = re.sub(rf" \* {_SIZEOF}|{_SIZEOF} \* ", "", size)
@@ -133,7 +139,7 @@ class Sizes:
         return None if None in axes else " * ".join(_axis(it) for it in axes if it)
 
     def _expanded(self, text: str, call: Call, kept: Collection[str]) -> str:
-        """With each variable that is a product of other variables written out."""
+        """The text, with each variable that is a product of others replaced by that product."""
 
         def meaning(word: str) -> str:
             value = re.sub(_CAST, "", "" if word in kept else self._definition(word, call) or "")
@@ -165,6 +171,7 @@ class Sizes:
         return None
 
     def _translated(self, text: str, call: Call, known: Mapping[str, str]) -> str:
+        """As `expression`, but raises `LookupError` for what it cannot translate."""
         if text in known:
             return known[text]
         text = re.sub(_CAST, "", text)
@@ -201,7 +208,7 @@ class Sizes:
             for found in reversed(list(re.finditer(pattern, code))):
                 # Empty if the call is itself what the variable is being set to.
                 for value in items_of(code[found.end() :])[:1]:
-                    return "dim3 " * found[0].startswith("dim3") + value
+                    return f"dim3 {value}" if found[0].startswith("dim3") else value
         return None
 
 
@@ -211,10 +218,12 @@ def _like(array: str) -> str:
 
 
 def _factor(text: str) -> str:
+    """C++, in parentheses if it could not otherwise stand in a product."""
     return text if " " not in text or _PRODUCT.fullmatch(text) else f"( {text} )"
 
 
 def _axis(expression: str) -> str:
+    """The same for an experiment's expression."""
     return expression if _PRODUCT.fullmatch(expression) else f"({expression})"
 
 
@@ -232,6 +241,7 @@ def _grouped(expression: str) -> str:
 
 
 def _applied(function: str, arguments: Sequence[str]) -> str:
+    """A call of a well-known C++ function, as an experiment spells it."""
     if _CEILING.fullmatch(function) and len(arguments) == 2:
         return "ceil({} / {})".format(*map(_grouped, arguments))
     if function in ("min", "max"):

@@ -48,6 +48,9 @@ class Lexed:
 
 @dataclass
 class _Conditional:
+    """An `#if` that is still open."""
+
+    # The brackets that were open where it began.
     depth: int
     # The state of the present branch: under `#if 0`, or after a branch that left a brace open.
     dead: bool
@@ -69,14 +72,17 @@ def lex(text: str) -> Lexed:
     for match in _LEXEME.finditer(text):
         if match["directive"]:
             directives.append(_directive(match))
-            _follow(directives[-1], conditionals, depth)
+            _track_conditionals(directives[-1], conditionals, depth)
         elif match["comment"] or any(conditional.dead for conditional in conditionals):
             continue
         elif any(conditional.unread for conditional in conditionals):
             unread.add(match[0])
         else:
             tokens.append(Token(match[0], *match.span()))
-            depth += (match[0] in ("{", "(")) - (match[0] in ("}", ")"))
+            if match[0] in ("{", "("):
+                depth += 1
+            elif match[0] in ("}", ")"):
+                depth -= 1
     return Lexed(tuple(tokens), tuple(directives), frozenset(unread))
 
 
@@ -91,7 +97,8 @@ def _directive(match: re.Match[str]) -> Directive:
     return Directive(name, rest.strip(), *match.span())
 
 
-def _follow(directive: Directive, conditionals: list[_Conditional], depth: int) -> None:
+def _track_conditionals(directive: Directive, conditionals: list[_Conditional], depth: int) -> None:
+    """Updates the stack of open `#if`s. `depth` counts the brackets that are open."""
     if directive.name in ("if", "ifdef", "ifndef"):
         conditionals.append(_Conditional(depth, dead=directive.rest == "0"))
     elif conditionals and directive.name.startswith("el"):
