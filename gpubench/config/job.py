@@ -1,7 +1,7 @@
 """A valid experiment, and a job that runs it. Neither needs Hydra any more."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from gpubench.config.problems import ListedProblem
 from gpubench.findings.finding import EXPERIMENT, Caller
 from gpubench.model import Settings, Value
-from gpubench.revisions.modules import revision_functions
+from gpubench.revisions.modules import functions_of_both
 from gpubench.usercode import case_functions
 from gpubench.variants.variant import Variant
 
@@ -72,14 +72,12 @@ class Experiment:
         """Those of case.py by name, and the old version's as `NAME@REV`."""
         if self.given is not None:
             yield self.given
-            return
-        with ExitStack() as stack:
-            functions = dict(stack.enter_context(case_functions(self.folders)))
-            if self.old and any(self.is_old(each) and each.functions() for each in self.variants):
-                old_functions = stack.enter_context(revision_functions(self.old.folders))
-                for name, function in old_functions.items():
-                    functions[f"{name}@{self.old.revision}"] = function
-            yield functions
+        elif self.old and any(self.is_old(each) and each.functions() for each in self.variants):
+            with functions_of_both(self.folders, self.old.folders) as (new, old):
+                yield {**new, **{f"{name}@{self.old.revision}": old[name] for name in old}}
+        else:
+            with case_functions(self.folders) as functions:
+                yield functions
 
 
 @dataclass(frozen=True)

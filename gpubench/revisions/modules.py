@@ -8,7 +8,7 @@ too, a call costs nothing extra, and `torch.compile`, which finds a module by it
 import builtins
 import importlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, chdir, contextmanager, nullcontext, suppress
 from functools import partial
 from importlib.machinery import (
@@ -27,6 +27,7 @@ from gpubench import usercode
 from gpubench.devices.pytorch.operators import registers_operator
 from gpubench.errors import InputError
 from gpubench.pinning import is_installed
+from gpubench.revisions.draws import RandomStates
 from gpubench.working_copy import TREE, WorkingCopy, normalized, original, pin
 
 _LOADERS = (ExtensionFileLoader, EXTENSION_SUFFIXES), (SourceFileLoader, [".py"])
@@ -37,16 +38,21 @@ class RevisionImportError(InputError):
 
 
 @contextmanager
-def revision_functions(folders: Sequence[Path]) -> Iterator[usercode.Functions]:
-    """As `usercode.case_functions`, for working copies of a revision. Enter that one first."""
-    functions: usercode.Functions = {}
-    with ExitStack() as stack:
-        for number, folder in enumerate(folders):
-            if (folder / "case.py").is_file():
-                importer = _Importer(folder, f"gpubench_revision_{number}")
-                stack.enter_context(importer.installed())
-                functions = usercode.functions_of(importer.import_case()) | functions
-        yield functions
+def functions_of_both(
+    new_folders: Sequence[Path], old_folders: Sequence[Path]
+) -> Iterator[tuple[Mapping[str, Any], Mapping[str, Any]]]:
+    """The functions of case.py in the working tree's folders, and in a revision's."""
+    random_states = RandomStates()
+    with usercode.case_functions(new_folders) as new, ExitStack() as stack:
+        old: usercode.Functions = {}
+        with random_states.replayed():
+            # In the order of `case_functions`, so that both draw the same numbers.
+            for number, folder in enumerate(reversed(old_folders)):
+                if (folder / "case.py").is_file():
+                    importer = _Importer(folder, f"gpubench_revision_{number}")
+                    stack.enter_context(importer.installed())
+                    old |= usercode.functions_of(importer.import_case())
+        yield new, old
 
 
 class _Importer:

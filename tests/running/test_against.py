@@ -27,6 +27,7 @@ CASE = """
     import numpy as np
     from gpubench import Case
     from scripted import spend
+    WEIGHT = 0
 
     def case(n):
         x = np.arange(1, n + 1, dtype="int32")
@@ -44,7 +45,7 @@ def function(name, cost, top=""):
     def {name}(x):
         {top}
         spend({cost})
-        return x.copy()
+        return x + WEIGHT
     """
 
 
@@ -125,6 +126,10 @@ def test_python_comes_from_the_revision_however_it_is_imported(project, run, mon
     from pathlib import Path
     import neighbour
     sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
+    import random
+    WEIGHT = np.random.randint(1000) + random.randrange(1000)
+    def case(n):
+        return Case({"x": np.arange(n)}, {"y": np.arange(n) + WEIGHT})
     OPENED = int(open("cost.txt").read())
     """
 

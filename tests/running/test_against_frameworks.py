@@ -11,6 +11,7 @@ YAML = """
     params: {n: 1024}
     variants:
       compiled: {function: compiled}
+      weighted: {function: weighted}
       triton: {function: with_triton}
       launcher: {launcher: launch}
 """
@@ -19,9 +20,14 @@ CASE = """
     from gpubench import Case
     from library import scaled
 
+    ON_HOST, ON_CARD = torch.rand(()).item(), torch.rand((), device="cuda").item()
+
     def case(n):
         x = torch.randn(n)
-        return Case({"x": x}, {"y": 2 * x})
+        return Case({"x": x, "drawn": ON_HOST + ON_CARD}, {"y": 2 * x})
+
+    def weighted(x, drawn):
+        return x * (2 * (ON_HOST + ON_CARD) / drawn)
 
     @torch.compile(backend="eager", fullgraph=True)
     def compiled(x):
@@ -65,3 +71,4 @@ def test_each_version_runs_its_own_code(tmp_path):
     for name in ("compiled", "triton", "launcher"):
         assert rows.status[name] == "ok", rows.message[name]
         assert rows.status[f"{name}@main"] == "wrong", rows.message[f"{name}@main"]
+    assert rows.status["weighted@main"] == "ok", rows.message["weighted@main"]

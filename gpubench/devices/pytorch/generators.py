@@ -53,3 +53,14 @@ def rewinding(card: bool) -> Iterator[None]:
             # After a crash every call to CUDA fails.
             with suppress(RuntimeError):
                 owner.set_rng_state(saved)
+
+
+@contextmanager
+def restarted() -> Iterator[None]:
+    """In the block, the generators start again from their seeds."""
+    with rewinding(card=bool(pytorch.on_card())):
+        if torch := pytorch.loaded():
+            seed_cpu(torch.initial_seed())
+        if torch := pytorch.on_card():
+            seed_card(torch.cuda.initial_seed())
+        yield
