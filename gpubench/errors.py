@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from gpubench.findings.finding import Finding, as_findings, message_of
+from gpubench.findings.finding import Finding, message_of
 from gpubench.model import Status
 
 
@@ -17,10 +17,10 @@ class Failure(Exception):
     The first of its `causes` says what happened, and any others add to that.
     """
 
-    def __init__(self, status: Status, *causes: Finding | str) -> None:
+    def __init__(self, status: Status, *causes: Finding) -> None:
         super().__init__(status, *causes)
         self.status = status
-        self.causes = as_findings(causes)
+        self.causes = causes
 
     @property
     def message(self) -> str:
@@ -29,7 +29,7 @@ class Failure(Exception):
     def has(self, kind: type[Finding]) -> bool:
         return any(isinstance(cause, kind) for cause in self.causes)
 
-    def adding(self, *more: Finding | str) -> "Failure":
+    def adding(self, *more: Finding) -> "Failure":
         return Failure(self.status, *self.causes, *more)
 
     def __str__(self) -> str:

@@ -23,10 +23,6 @@ Phase = Literal["sweep", "confirm", "check"]
 PROVIDED = ("rng", "xp", "device")
 
 
-# Begins the warning of a row that has no right answer.
-NOT_CHECKED = "Not checked, so it may be wrong"
-
-
 def label(point: Point) -> str:
     """A point as it appears in the `problem` and `knobs` columns: `n=1024, dtype=float32`."""
     return ", ".join(f"{name}={value}" for name, value in point.items())

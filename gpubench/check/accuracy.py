@@ -14,6 +14,9 @@ _SLOPPY = {"bfloat16": 3.2e-2, "float16": 1e-2, "float32": 4e-3}
 # Right 16-bit kernels have up to 2.7 times the baseline's rms error, and 4.5 times its largest.
 # A norm that does nothing has at least 4.7 times its rms error.
 _RMS_FACTOR, _LARGEST_FACTOR = 3.5, 5
+# A long sum, such as a weight's gradient, may keep its partial sums in 16 bits, as the layer norm
+# of Triton's tutorial does. One term missing from 4,096 is still eight times bfloat16's rounding.
+_LONG_SUM_FACTOR = 6
 # Near the sloppy limit, a variant must be about as good as the baseline.
 _RMS_FACTOR_NEAR_SLOPPY = 1.5
 # No element is excused more than so many sloppy errors.
@@ -43,6 +46,8 @@ class Truth:
     is_independent: bool = True
     # Whether it is one of several outputs, so that it may be zero by design.
     may_be_zero: bool = False
+    # Whether it is far smaller than the inputs, so that each element sums many terms.
+    is_long_sum: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,8 @@ def allowance(tools: Any, truth: Truth, dtype: np.dtype, sizes: Sizes) -> Allowa
     info = module_of(dtype.name).finfo(dtype)
     rounding = float(info.eps) / 4
     slack = _LARGEST_FACTOR * max(largest, rounding * errors.answer_largest)
-    most_error = min(_RMS_FACTOR * max(error, rounding), sloppy / 2)
+    factor = _LONG_SUM_FACTOR if truth.is_long_sum else _RMS_FACTOR
+    most_error = min(factor * max(error, rounding), sloppy / 2)
     most_error = min(max(most_error, _RMS_FACTOR_NEAR_SLOPPY * error), sloppy)
     if dtype.itemsize > 2:
         # A long sum in another order has many times the baseline's error, and is right.

@@ -7,6 +7,7 @@ from gpubench.check import floats
 from gpubench.check.accuracy import Truth
 from gpubench.check.dataset import Dataset, Learnt
 from gpubench.check.guards import POISONS, poison_for
+from gpubench.check.made_up import LEAST_REDUCTION
 from gpubench.check.passed_outputs import find_passed_outputs
 from gpubench.check.reference import Reference
 from gpubench.check.runner import Effects, Runner
@@ -102,25 +103,29 @@ def _references(
     data, device = source.data, source.data.device
     dtypes = [array.dtype for array in (*data.firsts.values(), *results.values())]
     coarsest = floats.coarsest(dtypes)
+    largest_input = max((first.size for first in data.firsts.values()), default=0)
+
+    def truth_for(wide: Array, result: Array, is_independent: bool) -> Truth:
+        is_long_sum = largest_input >= LEAST_REDUCTION * result.size
+        return Truth(wide, result, coarsest, is_independent, len(answers) > 1, is_long_sum)
+
     references = {}
     for name, answer in answers.items():
         result = results.get(name, answer)
         if result.shape == answer.shape and floats.is_narrower(result.dtype, answer.dtype):
             values = floats.converted(device, answer, result.dtype)
-            references[name] = Reference(
-                device, name, values, truth=Truth(answer, result, coarsest)
-            )
+            truth = truth_for(answer, result, is_independent=True)
+            references[name] = Reference(device, name, values, truth=truth)
     rest = {name: answer for name, answer in answers.items() if name not in references}
     truths: Mapping[str, Array] = {}
     if any(floats.widest(answer.dtype) != answer.dtype for answer in rest.values()):
         _require_room(source, rest)
         truths = source.observe_in_float64(coarsest)
     for name, answer in rest.items():
-        wide, truth = truths.get(name), None
-        is_wider = wide is not None and floats.is_narrower(answer.dtype, wide.dtype)
-        if is_wider and truths[name].shape == answer.shape:
-            truth = Truth(wide, answer, coarsest, is_independent=False, may_be_zero=len(rest) > 1)
-        references[name] = Reference(device, name, answer, truth=truth)
+        references[name] = Reference(device, name, answer)
+        wide = truths.get(name, answer)
+        if wide.shape == answer.shape and floats.is_narrower(answer.dtype, wide.dtype):
+            references[name].truth = truth_for(wide, answer, is_independent=False)
     return {name: references[name] for name in answers}
 
 

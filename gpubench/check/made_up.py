@@ -9,11 +9,11 @@ import numpy as np
 from gpubench.check import floats
 from gpubench.check.guards import upload
 from gpubench.check.reference import Part, Reference
-from gpubench.devices.arrays import EXPONENT_BIAS, Array, Variation, as_real, is_float
+from gpubench.devices.arrays import EXPONENT_BIAS, Array, Variation, as_real, converted, is_float
 from gpubench.devices.protocol import Device
 
-# A reduction gets so many large elements for each of its results, if it sums at least so many.
-_SPIKES, _LEAST_REDUCTION = 7, 64
+# Work is a reduction if an input has so many elements for each element of the result.
+LEAST_REDUCTION = 64
 # As a share of the array's typical value.
 _NOISE = 0.25
 
@@ -67,6 +67,16 @@ class Original:
     def _digest(self) -> int:
         return self._device.digest(self.values)
 
+    def with_spikes(self, size: float, seed: int) -> Array:
+        """A copy whose first and last elements, and one between them, are about so large."""
+        rng = np.random.default_rng([seed, self._digest])
+        result = upload(self._device, self.values)
+        flat = result.reshape(-1)
+        for index in (0, rng.integers(flat.size), flat.size - 1):
+            spike = converted(size * rng.uniform(0.5, 1, 1), flat.dtype)
+            self._device.write(flat[index : index + 1], upload(self._device, spike))
+        return result
+
     def rolled(self) -> Array:
         return rolled(self._device, self.values, 1)
 
@@ -107,6 +117,8 @@ class Recipe:
     keeps_range: bool = False
     # Whether a result that stays the same shows that the variant ignores its inputs.
     changes_data: bool = True
+    # Whether they may be so badly conditioned that only NaN and infinities say anything.
+    may_be_extreme: bool = False
 
 
 def _new_values(array: Original, seed: int) -> Array | None:
@@ -148,11 +160,9 @@ def _spikes(power: float) -> Change:
     """With a power of 1 the large elements dominate a sum, and with 0.5 a sum of squares."""
 
     def change(array: Original, seed: int) -> Array | None:
-        if not _is_bulk(array) or array.reduction < _LEAST_REDUCTION:
+        if not _is_bulk(array) or array.reduction < LEAST_REDUCTION:
             return None
-        share = _SPIKES / array.reduction
-        size = 2 * array.typical * share**-power
-        return array.varied(Variation(spike_share=share, spike=size), seed)
+        return array.with_spikes(2 * array.typical * array.reduction**power, seed)
 
     return change
 
@@ -173,7 +183,7 @@ _RECIPES = (
     Recipe("other weights", (_new_weights,), keeps_range=True, changes_data=False),
     Recipe("dense values of both signs", (_both_signs,)),
     Recipe("another mask", (_new_mask,), keeps_range=True, changes_data=False),
-    Recipe("larger values", (_scaled(32), _scaled(4))),
+    Recipe("larger values", (_scaled(32), _scaled(4)), may_be_extreme=True),
     Recipe("smaller values", (_scaled(1 / 64),), keeps_range=True),
     Recipe("a few large elements", (_spikes(1), _spikes(0.5))),
 )

@@ -234,9 +234,11 @@ class Record:
             if is_float(part.dtype):
                 rtol = max(limit.rtol, part.limit().rtol)
                 usual = max(rtol, 2 * self.errors.get(part.name, 0))
-            if distance <= _GROSS * usual or distance <= _GROSS * trial.explained_distance(
-                name, part
-            ):
+            if distance <= _GROSS * usual:
+                continue
+            explained = trial.explained_distance(name, part)
+            is_extreme = trial.recipe.may_be_extreme and explained > _GROSS * usual > 0
+            if distance <= _GROSS * explained or (is_extreme and np.isfinite(distance)):
                 continue
             if not is_float(part.dtype):
                 yield f"{distance:.2%} of {part.name} differs"

@@ -75,9 +75,6 @@ class Variation:
     flips: bool = False
     # An amount up to this large, of either sign, is added.
     noise: float = 0
-    # This share of the elements is instead set to between half of `spike` and all of it.
-    spike_share: float = 0
-    spike: float = 0
 
 
 def digest(array: np.ndarray) -> int:
@@ -112,14 +109,13 @@ def errors(got: np.ndarray, want: np.ndarray, unit: float) -> Errors:
 
 def varied(values: np.ndarray, how: Variation, unit: float, seed: int) -> np.ndarray:
     """A copy with other floats. Those from twice `unit` are fills, and stay, as NaN does."""
-    size, flip, noise, spike = np.random.default_rng(seed).random((4, *values.shape))
+    size, flip, noise = np.random.default_rng(seed).random((3, *values.shape))
     with np.errstate(all="ignore"):
         old = values.astype(np.float64)
         new = old * (how.low + (how.high - how.low) * size)
         if how.flips:
             new = np.where(flip < 0.5, -new, new)
         new = new + how.noise * (2 * noise - 1)
-        new = np.where(spike < how.spike_share, np.copysign(how.spike * (1 + size) / 2, old), new)
         return np.where(np.abs(old) < 2 * unit, new, old).astype(values.dtype)
 
 

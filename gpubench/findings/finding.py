@@ -48,20 +48,6 @@ class Finding:
         return self.words(EXPERIMENT)
 
 
-class Unconverted(Finding):
-    """A sentence that has no code yet."""
-
-    code = ""
-    text: str
-
-    def words(self, caller: Caller) -> str:
-        return self.text
-
-
-def as_findings(items: Iterable[Finding | str]) -> tuple[Finding, ...]:
-    return tuple(Unconverted(item) if isinstance(item, str) else item for item in items if item)
-
-
 def message_of(causes: Iterable[Finding], caller: Caller = EXPERIMENT) -> str:
     """The causes of a failure as one text. The first says what happened, and the rest add to it."""
     text = ""

@@ -11,7 +11,7 @@ from gpubench.check.tolerance import Tolerance
 from gpubench.errors import InputError
 from gpubench.model import Value
 from gpubench.variants.functions.calling import Function
-from gpubench.variants.kinds.function import FunctionVariant
+from gpubench.variants.functions.variant import FunctionVariant
 
 Variants = Mapping[str, Function] | Iterable[Function] | Function
 

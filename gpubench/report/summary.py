@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from gpubench.model import NOT_CHECKED
-from gpubench.ranking.speedup import is_narrow
+from gpubench.ranking.speedup import has_finding, is_narrow
 from gpubench.ranking.standings import Ranking, rankings
 from gpubench.report.explain.against import against_answer
 from gpubench.report.explain.answer import standard_answer
@@ -53,7 +52,7 @@ class Summary:
         """The answer's first line, which must stand alone."""
         faulty = listing(faulty_on_cpu(self.results.manifest))
         doubt = faulty and f" But the CPU check found a fault in {faulty}: see below."
-        if any(row["warning"].startswith(NOT_CHECKED) for row in self.results.rows):
+        if any(has_finding(row, "not_checked") for row in self.results.rows):
             doubt += " But no result was checked: see below."
         return self.answer.splitlines()[0] + doubt
 

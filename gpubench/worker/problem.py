@@ -22,7 +22,7 @@ from gpubench.findings.functions import NothingToDifferentiate
 from gpubench.model import Activity, Build, Point, Status, label
 from gpubench.usercode import call_by_name
 from gpubench.variants.bound import BoundVariant
-from gpubench.variants.kinds.function import FunctionVariant
+from gpubench.variants.functions.variant import FunctionVariant
 from gpubench.variants.variant import Compiled, Configuration
 from gpubench.worker.steps import Steps
 

@@ -9,6 +9,7 @@ from gpubench.compile.kernel import compile_kernel
 from gpubench.devices.host.card import host_card
 from gpubench.devices.host.device import HostDevice
 from gpubench.errors import Failure, InputError
+from gpubench.findings.worker import Raised
 from gpubench.model import Build, Launch, Status
 
 
@@ -214,16 +215,16 @@ def test_a_launch_that_forgot_its_dynamic_shared_memory_is_told_so(run):
 
 def test_a_wrong_answer_is_not_blamed_on_the_kernel_where_a_gpu_would_clamp(run, cpu):
     run("y[threadIdx.x] = (1u << threadIdx.x) - 1;")
-    failure = cpu.explain(Failure(Status.WRONG, "y differs."))
+    failure = cpu.explain(Failure(Status.WRONG, Raised("y differs.")))
     assert failure.status == "compiled"
     assert "thread 32 of block 0 shifts" in failure.message
 
 
 def test_a_cause_is_forgotten_at_the_next_check(run, cpu):
     run("y[threadIdx.x] = __shfl_down_sync(~0u, 1, 1);", threads=20)
-    assert "lane 20, which takes no part" in cpu.explain(Failure(Status.WRONG, "")).message
+    assert "lane 20, which takes no part" in cpu.explain(Failure(Status.WRONG)).message
     cpu.perturb(0xFF, reverse=True)
-    assert cpu.explain(Failure(Status.WRONG, "y differs.")).message == "y differs."
+    assert cpu.explain(Failure(Status.WRONG, Raised("y differs."))).message == "y differs."
 
 
 def test_a_grid_syncs_beyond_four_sms_up_to_a_stated_limit(run):

@@ -157,15 +157,13 @@ __device__ double uniform(Count& state) {
 // The rule of `varied` in devices/arrays.py.
 extern "C" __global__ void gpubench_vary(void* target, const void* data, Count n, int kind,
                                          Count seed, double unit, double low, double high,
-                                         double flips, double noise, double spike_share,
-                                         double spike) {
+                                         double flips, double noise) {
   EACH(i, n) {
-    Count state = seed + 4 * i * 0x9E3779B97F4A7C15ull;
+    Count state = seed + 3 * i * 0x9E3779B97F4A7C15ull;
     const double old = double_at(data, i, kind), size = uniform(state);
     double value = old * (low + (high - low) * size);
     if (uniform(state) < 0.5 && flips) value = -value;
     value += noise * (2 * uniform(state) - 1);
-    if (uniform(state) < spike_share) value = copysign(spike * (1 + size) / 2, old);
     store(target, i, kind, fabs(old) < 2 * unit ? value : old);
   }
 }

@@ -274,7 +274,9 @@ class FunctionCaller(BoundVariant):
         if not (results := differentiable(result)):
             raise Failure(Status.INVALID, NothingToDifferentiate())
         for number, (place, tensor) in enumerate(results.items()):
-            incoming = gradients.incoming_gradient(tensor, self.context.data.seed[0] + number)
+            # Not the run's own seed, from which the user may have drawn an input of this shape.
+            seed = hash((*self.context.data.seed, number)) % 2**63
+            incoming = gradients.incoming_gradient(tensor, seed)
             first = upload(self.device, foreign.plain(self.device, incoming))
             memory = GuardedArray(self.device, first.dtype, first.shape, guard_bytes=0)
             # Some backward passes write their result over it.
