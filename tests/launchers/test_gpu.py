@@ -68,3 +68,10 @@ def test_cublas_and_cutlass_are_timed_in_a_graph(matmul, variant):
     assert found.status == "ok", found.message
     assert found.method in ("graph", "alone")
     assert found.registers > 0
+
+
+def test_a_launcher_may_keep_addresses_but_not_its_answer_and_its_memory_is_counted(tmp_path):
+    rows = run("keepers", tmp_path).results.set_index("variant")
+    assert rows.status.tolist() == ["ok", "ok", "ok", "wrong", "ok"]
+    assert "faster" not in set(rows.verdict)
+    assert rows.peak_bytes[["plain", "allocates"]].tolist() == [0, 4 << 20]

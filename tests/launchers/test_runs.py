@@ -80,6 +80,17 @@ void plain(const float* x, float* y, int n) {
 }
 void keeps_in(const float* x, float* y, int n) { static auto first = x; plain(first, y, n); }
 void keeps_out(const float* x, float* y, int n) { static float* first = y; plain(x, first, n); }
+void keeps_prepared(const float* negated, float* y, int n) {
+  static auto first = negated;
+  for (int i = 0; i < n; i++) y[i] = -2 * first[i];
+  scale<<<1, 32>>>(y, 0);
+}
+void keeps_answer(const float* x, float* y, int n) {
+  static float answer[16];
+  if (!answer[0]) plain(x, answer, n);
+  std::copy(answer, answer + n, y);
+  scale<<<1, 32>>>(y, 0);
+}
 // As a cached plan does, it refuses a size other than its first.
 void keeps_size(const float* x, float* y, int n) {
   static int first = n;
@@ -91,12 +102,22 @@ TWICE = """
 def case(rng, n):
     x = rng.random(n, dtype=np.float32)
     return Case({"x": x}, {"y": 2 * x})
+
+def negate(x):
+    return {"negated": -x}
 """
 
 
-def test_a_launcher_that_keeps_addresses_or_sizes_is_right_on_every_copy(experiment, on_stand_in):
-    names = ["plain", "keeps_in", "keeps_out", "keeps_size"]
-    settings = f"params: {{n: [8, 16]}}\nvariants: { ({n: {'launcher': n} for n in names}) }"
+def test_a_launcher_may_keep_addresses_and_sizes_but_not_its_answer(experiment, on_stand_in):
+    settings = """
+        params: {n: [8, 16]}
+        variants:
+          plain: {launcher: plain}
+          keeps_in: {launcher: keeps_in}
+          keeps_out: {launcher: keeps_out}
+          keeps_size: {launcher: keeps_size}
+          keeps_prepared: {launcher: keeps_prepared, prepare: negate}
+          keeps_answer: {launcher: keeps_answer}"""
     rows = on_stand_in(experiment(settings, KEEPERS, TWICE))
-    assert rows.status.tolist() == ["ok"] * 8
-    assert set(rows.method) == {"graph"}
+    assert rows.status.tolist() == (["ok"] * 5 + ["wrong"]) * 2, rows.message.tolist()
+    assert set(rows.method[rows.status == "ok"]) == {"graph"}
