@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from gpubench.compile import cache, ptx
-from gpubench.compile.signature import scoped_name
+from gpubench.compile.symbols import scoped_name, stable_symbol
 from gpubench.findings.launcher import UnsetGlobals
 from gpubench.model import Build, CType, Kernel, Member
 
@@ -84,9 +84,9 @@ class Library:
 
     def cubin_with(self, symbol: str) -> Path | None:
         """The cubin that has a kernel, whose symbol may come from another build."""
-        wanted = ptx.stable_symbol(symbol)
+        wanted = stable_symbol(symbol)
         for code in self.device_code:
-            if wanted in map(ptx.stable_symbol, ptx.kernel_symbols(code.log)):
+            if wanted in map(stable_symbol, ptx.kernel_symbols(code.log)):
                 return code.cubin
         return None
 

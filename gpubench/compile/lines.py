@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpubench.compile.nvdisasm import machine_code, output_of
-from gpubench.compile.ptx import stable_symbol
 from gpubench.compile.source.includes import File
+from gpubench.compile.symbols import stable_symbol
 from gpubench.model import Kernel
 
 # A source line; an instruction's offset and opcode; or the label that begins a function.

@@ -12,8 +12,8 @@ from gpubench.compile.flags import experiment_folder
 from gpubench.compile.framework import Framework
 from gpubench.compile.launcher_entries import CUBLAS_WRAPPERS
 from gpubench.compile.nvcc_unit import CompiledUnit, gencode
-from gpubench.compile.ptx import demangled
 from gpubench.compile.source.program import Sources
+from gpubench.compile.symbols import demangled
 from gpubench.errors import Failure
 from gpubench.findings.building import DuplicateSymbols, UndefinedSymbols
 from gpubench.model import Status

@@ -20,6 +20,7 @@ from gpubench.compile.signature import (
     without_tuning,
 )
 from gpubench.compile.source.program import Sources
+from gpubench.compile.symbols import stable_symbol
 from gpubench.errors import Failure
 from gpubench.findings.building import NotAKernel, UnusableName
 from gpubench.model import Kernel, Status
@@ -36,8 +37,8 @@ def compile_with_nvcc(sources: Sources, card_arch: str, reason: str) -> tuple[Ke
     untuned.flags = replace(flags, arch=real.arch, options=without_tuning(flags.options))
     debug = _compile(untuned, card_arch, is_debug=True)
     named = re.search(r"gpubench_kernel = ([\w$]+)", debug.ptx)
-    symbols = {ptx.stable_symbol(symbol): symbol for symbol in ptx.kernel_symbols(real.log)}
-    if not named or not (symbol := symbols.get(ptx.stable_symbol(named[1]))):
+    symbols = {stable_symbol(symbol): symbol for symbol in ptx.kernel_symbols(real.log)}
+    if not named or not (symbol := symbols.get(stable_symbol(named[1]))):
         raise Failure(Status.COMPILE_ERROR, NotAKernel(sources.name, build.kernel))
     own_ptx, cubin = ptx.without_other_kernels(real.ptx, symbol), cache.keep(real.cubin, ".cubin")
     kernel = ptx.describe(build, symbol, cubin, own_ptx, real.log, flags.recorded(real.arch))

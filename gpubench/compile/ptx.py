@@ -1,6 +1,5 @@
 """Describes one kernel of a compiled file, from its PTX and from ptxas's report."""
 
-import ctypes
 import re
 from pathlib import Path
 
@@ -16,24 +15,6 @@ _ENTRY = re.compile(
 
 def kernel_symbols(log: str) -> list[str]:
     return re.findall(r"Compiling entry function '(.*?)'", log)
-
-
-def stable_symbol(symbol: str) -> str:
-    """The symbol without the names of anonymous namespaces, which change from build to build."""
-    while found := re.search(r"(\d\d)(?=_GLOBAL__N_|_INTERNAL_)", symbol):
-        symbol = symbol[: found.start()] + symbol[found.end() + int(found[1]) :]
-    return symbol
-
-
-def demangled(symbol: str) -> str:
-    """The name as C++ spells it."""
-    # Plain names such as `f` would be taken for those of types.
-    if not symbol.startswith("_Z"):
-        return symbol
-    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-    demangle.restype = ctypes.c_char_p
-    name = demangle(symbol.encode(), None, None, None)
-    return name.decode() if name else symbol
 
 
 def with_linked_figures(ptxas_log: str, nvlink_log: str) -> str:

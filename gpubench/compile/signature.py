@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from gpubench.compile import cache, nvrtc
 from gpubench.compile.invoke import KernelCompiler
+from gpubench.compile.symbols import scoped_name, stable_parts
 from gpubench.model import Constant, Member
 
 if TYPE_CHECKING:
@@ -82,29 +83,11 @@ def fillable_symbols(ptx: str, variables: Iterable[str]) -> list[str]:
 
 
 def constants_in(info: DebugInfo, symbols: Iterable[str]) -> tuple[Constant, ...]:
-    ctypes = {_path(symbol): ctype for symbol, ctype in info.constants().items()}
-    found = [symbol for symbol in symbols if _path(symbol) in ctypes]
-    return tuple(Constant(_path(s)[-1], s, ctypes[_path(s)]) for s in found)
+    ctypes = {stable_parts(symbol): ctype for symbol, ctype in info.constants().items()}
+    found = [symbol for symbol in symbols if stable_parts(symbol) in ctypes]
+    return tuple(Constant(stable_parts(s)[-1], s, ctypes[stable_parts(s)]) for s in found)
 
 
 def _constants_read(ptx: str) -> list[str]:
     declared = re.findall(r"^(?:\.\w+ )?\.const .*?([\w$]+)(?:\[\d*\])?(?: =|;)", ptx, re.MULTILINE)
     return [s for s in declared if len(re.findall(rf"(?<![\w$.%]){re.escape(s)}\b", ptx)) > 1]
-
-
-def scoped_name(symbol: str) -> tuple[str, ...]:
-    """A variable's namespaces and name, which are the same for every compiler."""
-    return _path(symbol)[1:] or (symbol,)
-
-
-def _path(symbol: str) -> tuple[str, ...]:
-    """A variable's namespaces and name, less the parts that change with every compile."""
-    rest = re.sub(r"^_ZN?", "", symbol)
-    parts = []
-    while symbol.startswith("_Z") and (length := re.match(r"L?(\d+)", rest)):
-        end = length.end() + int(length[1])
-        parts.append(rest[length.end() : end])
-        rest = rest[end:]
-    stable = [part for part in parts if not part.startswith(("_INTERNAL_", "_GLOBAL__N_"))]
-    # What is left of the symbol holds any template arguments.
-    return (rest, *stable) if stable else (symbol,)

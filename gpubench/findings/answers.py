@@ -54,6 +54,14 @@ class NoAnswer(Finding):
         return f"it cannot be checked, since {self.variant} gave no right answer. Mend that first."
 
 
+class AnswerNeedsGpu(Finding):
+    code = "no_answer"
+    variant: str
+
+    def words(self, caller: Caller) -> str:
+        return f"it cannot be checked here: {self.variant} gives the answer, and needs a GPU."
+
+
 class ReferenceFailed(Finding):
     code = "reference_failed"
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from gpubench.compile.lines import Origin, origins, python_files
-from gpubench.compile.ptx import stable_symbol
 from gpubench.compile.source.program import Sources
+from gpubench.compile.symbols import stable_symbol
 from gpubench.devices.cuda.profiler import Counts
 from gpubench.model import Kernel
 from gpubench.store.lines import Line

@@ -8,7 +8,7 @@ from typing import Any
 from gpubench.check.seeds import GlobalGenerators
 from gpubench.devices.protocol import Device
 from gpubench.errors import Failure
-from gpubench.findings.answers import NoAnswer
+from gpubench.findings.answers import AnswerNeedsGpu, NoAnswer
 from gpubench.model import Activity, Status
 from gpubench.timing.second_measurement import SecondMeasurement
 from gpubench.worker.checking import Checking
@@ -127,9 +127,10 @@ class BatchRunner:
         for row, (configuration, _) in batch.rows.items():
             if configuration.variant.name == first and failure.causes:
                 self._steps.send(Outcome(row, failure.status, failure.causes))
+            elif failure.status is Status.COMPILED:
+                self._steps.send(Outcome(row, Status.COMPILED, (AnswerNeedsGpu(first),)))
             else:
-                status = Status.COMPILED if failure.status is Status.COMPILED else Status.SKIPPED
-                self._steps.send(Outcome(row, status, (NoAnswer(first),)))
+                self._steps.send(Outcome(row, Status.SKIPPED, (NoAnswer(first),)))
         return Finished()
 
     def _without_data(self, failure: Failure) -> Finished:

@@ -1,11 +1,11 @@
 """What a timed row's work is made of: its kernels, its arithmetic, and what limits it."""
 
-import ctypes
 import re
 from collections.abc import Sequence
 from functools import cache
 from math import inf
 
+from gpubench.compile.symbols import demangled
 from gpubench.devices.limits import occupancy
 from gpubench.devices.protocol import Stopwatch
 from gpubench.findings.finding import Finding
@@ -98,11 +98,7 @@ def _kernel_columns(seen: Sequence[ObservedKernel], device: DeviceInfo) -> Row:
 
 @cache
 def readable(symbol: str) -> str:
-    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-    demangle.restype = ctypes.c_char_p
-    # Plain names such as `f` would be taken for those of types.
-    name = symbol.startswith("_Z") and demangle(symbol.encode(), None, None, None)
-    return (name.decode().removeprefix("void ") if name else symbol)[:_LONGEST_NAME]
+    return demangled(symbol).removeprefix("void ")[:_LONGEST_NAME]
 
 
 def arithmetic_of(bound: BoundVariant, seen: Sequence[ObservedKernel]) -> str:

@@ -11,7 +11,7 @@ from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from gpubench.compile.signature import scoped_name
+from gpubench.compile.symbols import demangled, scoped_name
 from gpubench.devices.host import toolchain
 from gpubench.devices.host.abi import Region, Space
 from gpubench.devices.host.source_lines import SourceLines
@@ -96,8 +96,4 @@ class Module:
 @cache
 def _plain_name(symbol: str) -> bytes:
     """A variable's name without its scope: `tile` for `_ZZ5tiledILi32EEvPfE4tile_0`."""
-    if not symbol.startswith("_Z"):
-        return symbol.encode()
-    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-    demangle.restype = ctypes.c_char_p
-    return (demangle(symbol.encode(), None, None, None) or symbol.encode()).rpartition(b"::")[2]
+    return demangled(symbol).encode().rpartition(b"::")[2]
