@@ -33,6 +33,10 @@ class ReplayBuilder:
         Both the instance and the addresses of small buffers can bias a time. With a new draw in
         each repetition, the bias becomes noise, which the interval includes.
         """
+        is_early = 0 < repetition < schedule.FEWEST_REPETITIONS
+        if is_early and row.is_long and row.workload.runs_host_code:
+            # A new replay would cost an untimed launch, and the row may soon turn out beaten.
+            return
         if not row.replays or self._should_add_place(row, repetition):
             began = time.monotonic()
             row.place = len(row.replays)
@@ -88,6 +92,7 @@ class ReplayBuilder:
         row.overhead = measure_overhead(self.stopwatch, row.captured, self.cache)
         if graph:
             return graph
+        row.is_long = row.alone_us > schedule.LONG_LAUNCH_US
         row.launches = min(row.launches, schedule.MOST_EAGER_LAUNCHES)
         return Eager(eager.actions[: row.launches])
 

@@ -28,6 +28,7 @@ def test_together_they_take_under_four_megabytes():
 def test_each_opens_with_its_times_and_samples(name):
     run = recorded(name)
     assert set(run.results.status) == {"ok"}
+    assert not run.results.findings.str.contains("narrow").any()
     assert len(run.samples) == run.results.rounds.sum()
 
 

@@ -257,3 +257,13 @@ def test_a_long_launch_that_is_clearly_beaten_gets_three_samples(device, costs_u
 def test_long_launches_that_are_close_get_every_repetition(device):
     rows = timed(device, *map(costing, (500_000, 490_000, 100)))
     assert [len(row.samples) for row in rows] == [10, 10, 30]
+
+
+@pytest.mark.parametrize("spend", [spend, wait_for_second_stream])
+def test_the_timer_launches_a_beaten_long_row_at_most_five_times(device, spend):
+    rival = costing(500_000, spend=spend)
+    rival.returns_outputs = True
+    row = timed(device, costing(100), rival)[1]
+    # On this clock a capture counts as a launch, and the sample of a graph does not.
+    launches = rival.launches + (len(row.samples) - 1 if row.captured else 0)
+    assert launches <= 5

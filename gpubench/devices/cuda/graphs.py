@@ -59,7 +59,7 @@ class Graph:
         for node in self._nodes[:steps]:
             # Other nodes have no such parameters, and drivers before CUDA 12.3 give no names.
             with suppress(DriverError, RuntimeError):
-                found.append(_seen(checked(driver.cuGraphKernelNodeGetParams(node))))
+                found.append(_observed_kernel(checked(driver.cuGraphKernelNodeGetParams(node))))
         return found
 
     def __del__(self) -> None:
@@ -69,15 +69,16 @@ class Graph:
 
 
 def capture(stream: cupy.cuda.Stream, launches: Sequence[Action]) -> Graph | None:
+    """The launches as a graph, or None if CUDA or the launches themselves refuse a capture."""
     handle, pool, tensors = driver.CUstream(stream.ptr), cupy.cuda.MemoryPool(), pytorch.Pool()
     relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    whole = False
+    all_captured = False
     with tensors.taking(), cupy.cuda.using_allocator(pool.malloc):
         checked(driver.cuStreamBeginCapture(handle, relaxed))
         try:
             for launch in launches:
                 launch()
-            whole = True
+            all_captured = True
         except Exception:
             # These launches have run before, so the capture is what they object to.
             pass
@@ -87,11 +88,12 @@ def capture(stream: cupy.cuda.Stream, launches: Sequence[Action]) -> Graph | Non
     if int(error):
         pytorch.clear_error()
         return None
+    # Made in either case, so that CUDA's graph is destroyed with it.
     made = Graph(graph, (pool, tensors), stream.ptr)
-    return made if whole else None
+    return made if all_captured else None
 
 
-def _seen(node: driver.CUDA_KERNEL_NODE_PARAMS) -> ObservedKernel:
+def _observed_kernel(node: driver.CUDA_KERNEL_NODE_PARAMS) -> ObservedKernel:
     function = node.func if int(node.func) else checked(driver.cuKernelGetFunction(node.kern))
     grid = node.gridDimX, node.gridDimY, node.gridDimZ
     block = node.blockDimX, node.blockDimY, node.blockDimZ
