@@ -60,7 +60,7 @@ def test_every_public_name_is_documented():
 
 
 def test_the_documented_tolerances_are_the_real_ones():
-    page = (ROOT / "docs/experiments.md").read_text()
+    page = (ROOT / "docs/check.md").read_text()
     names, values = (
         re.search(rf"^\| {title} \|(.*)\|$", page, re.MULTILINE)[1].split("|")
         for title in ("dtype", "default `rtol`")

@@ -51,7 +51,7 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class Sizes:
+class Magnitudes:
     """Of an array's values, not counting fills."""
 
     # A power of two that all are below.
@@ -61,7 +61,7 @@ class Sizes:
 
 
 @dataclass(frozen=True)
-class Allowance:
+class Leeway:
     """What the baseline's distance from the truth allows a variant."""
 
     truth: Array
@@ -79,10 +79,10 @@ class Allowance:
     is_noise: bool = False
 
 
-def allowance(tools: Any, truth: Truth, dtype: np.dtype, sizes: Sizes) -> Allowance | None:
+def leeway(tools: Any, truth: Truth, dtype: np.dtype, sizes: Magnitudes) -> Leeway | None:
     """None if the truth cannot be trusted. `dtype` is the type of the results."""
     if truth.baseline is None:
-        return Allowance(truth.values)
+        return Leeway(truth.values)
     errors = tools.errors(truth.baseline, truth.values, sizes.unit)
     error, largest = errors.relative, errors.largest
     rtol, sloppy = DEFAULT_RTOL[dtype.name], _SLOPPY[truth.coarsest]
@@ -92,11 +92,11 @@ def allowance(tools: Any, truth: Truth, dtype: np.dtype, sizes: Sizes) -> Allowa
             min(largest, rtol * errors.answer_largest / _LARGEST_FACTOR),
         )
     elif truth.may_be_zero and _NOISE_SHRINKS[0] < error < _NOISE_SHRINKS[1]:
-        return Allowance(truth.values, slack=_NOISE_FACTOR * largest, is_noise=True)
+        return Leeway(truth.values, slack=_NOISE_FACTOR * largest, is_noise=True)
     elif error > _OTHER_ANSWER:
         return None
     if error > sloppy:
-        return Allowance(truth.values, error)
+        return Leeway(truth.values, error)
     info = module_of(dtype.name).finfo(dtype)
     rounding = float(info.eps) / 4
     slack = _LARGEST_FACTOR * max(largest, rounding * errors.answer_largest)
@@ -113,7 +113,7 @@ def allowance(tools: Any, truth: Truth, dtype: np.dtype, sizes: Sizes) -> Allowa
         if truth.is_independent:
             misses = 0
         most_small_misses = max(most_small_misses, _SMALL_MISSES_FACTOR * misses, 1)
-    return Allowance(
+    return Leeway(
         truth.values,
         error,
         min(slack, _MOST_SLOPPY_ERRORS * sloppy * sizes.rms),
@@ -124,7 +124,7 @@ def allowance(tools: Any, truth: Truth, dtype: np.dtype, sizes: Sizes) -> Allowa
     )
 
 
-def _small_limit(rtol: float, smallest: float, sizes: Sizes) -> Limit | None:
+def _small_limit(rtol: float, smallest: float, sizes: Magnitudes) -> Limit | None:
     """A limit that follows most values, where a few huge ones have set the usual tolerance."""
     usual = 4 * sizes.upper_quartile
     return Limit(_SMALL_RTOL, rtol * usual + smallest) if usual < sizes.rms / 2 else None

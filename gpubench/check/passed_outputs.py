@@ -21,10 +21,10 @@ _MOST_LAUNCHES = 12
 
 def find_passed_outputs(runner: Runner, effects: Effects) -> dict[str, tuple[Array, Array]]:
     """By name, the new first values of each such output, and its right answer."""
-    return _Search(runner, effects).run()
+    return _OutputSearch(runner, effects).run()
 
 
-class _Search:
+class _OutputSearch:
     def __init__(self, runner: Runner, effects: Effects) -> None:
         self._runner, self._effects, self._device = runner, effects, runner.data.device
         usage = runner.usage

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from gpubench.check import accuracy, tolerance
-from gpubench.check.accuracy import Allowance, Sizes, Truth
+from gpubench.check.accuracy import Leeway, Magnitudes, Truth
 from gpubench.check.guards import poison_for, tools_for
 from gpubench.check.tolerance import DEFAULT_RTOL, Limit
 from gpubench.devices.arrays import Array, as_bits, as_bytes, as_real, is_float
@@ -106,23 +106,23 @@ class Part:
         return self.size - int(self.exponents.sum()) if is_float(self.dtype) else 0
 
     @cached_property
-    def sizes(self) -> Sizes:
+    def sizes(self) -> Magnitudes:
         counts = self.exponents
         if (top := tolerance.top_size(counts)) is None:
-            return Sizes(1, 0, 0)
+            return Magnitudes(1, 0, 0)
         rms = self._tools.rms(self._want, top) * (self._want.size / max(self.size, 1)) ** 0.5
         # Twice as much, since a wider answer may lie just above the largest value.
-        return Sizes(min(2 * top, 2.0**1023), rms, tolerance.upper_quartile(counts))
+        return Magnitudes(min(2 * top, 2.0**1023), rms, tolerance.upper_quartile(counts))
 
     @cached_property
-    def allowance(self) -> Allowance | None:
+    def leeway(self) -> Leeway | None:
         """None if there is no true answer to judge by."""
         if not self._truth or self.dtype.name not in DEFAULT_RTOL:
             return None
         truth = replace(self._truth, values=self._comparable(self._truth.values))
         if truth.baseline is not None:
             truth = replace(truth, baseline=self._comparable(truth.baseline))
-        return accuracy.allowance(self._tools, truth, self.dtype, self.sizes)
+        return accuracy.leeway(self._tools, truth, self.dtype, self.sizes)
 
     def limit(self, rtol: float | None = None, atol: float | None = None) -> Limit:
         """The default for its type stands in for what is None."""
@@ -134,8 +134,8 @@ class Part:
         """The share of the values other than zero for which zero would pass."""
         if limit == Limit():
             return 0
-        if limit == self.limit() and self.allowance and self.allowance.small_limit:
-            limit = self.allowance.small_limit
+        if limit == self.limit() and self.leeway and self.leeway.small_limit:
+            limit = self.leeway.small_limit
         nonzero, protected = (self._differing(0, each)[0] for each in (Limit(), limit))
         return 1 - protected / nonzero if nonzero else 0
 
@@ -157,9 +157,9 @@ class Part:
 
     def error(self, result: Array) -> float | None:
         """The relative rms error of floats: from the truth, or else from the expected values."""
-        if not is_float(self.dtype) or (self.allowance and self.allowance.is_noise):
+        if not is_float(self.dtype) or (self.leeway and self.leeway.is_noise):
             return None
-        want = self.allowance.truth if self.allowance else self._want
+        want = self.leeway.truth if self.leeway else self._want
         errors = self._tools.errors(self._comparable(result), want, self.sizes.unit)
         return float(errors.relative) if errors.answer_rms else None
 
@@ -171,18 +171,18 @@ class Part:
             mismatch = self._mismatch(result, index, count, poison)
             raise Failure(Status.WRONG, mismatch, *self._tolerance_that_passes(got, limit))
         # A tolerance from the user says all that they want of the result.
-        if self.allowance and limit == self.limit():
-            self._check_accuracy(result, self.allowance, poison)
+        if self.leeway and limit == self.limit():
+            self._check_accuracy(result, self.leeway, poison)
 
     def _is_near_truth(self, got: Array, limit: Limit) -> bool:
-        if not self.allowance:
+        if not self.leeway:
             return False
         default, atol = self.limit(), limit.atol
         if limit.rtol >= default.rtol and limit.atol >= default.atol:
-            atol = max(atol, self.allowance.slack)
-        return not self._tools.mismatches(got, self.allowance.truth, limit.rtol, atol)[0]
+            atol = max(atol, self.leeway.slack)
+        return not self._tools.mismatches(got, self.leeway.truth, limit.rtol, atol)[0]
 
-    def _check_accuracy(self, result: Array, allowed: Allowance, poison: int) -> None:
+    def _check_accuracy(self, result: Array, allowed: Leeway, poison: int) -> None:
         if small := allowed.small_limit:
             got = self._comparable(result)
             count, index = self._tools.mismatches(got, allowed.truth, small.rtol, small.atol)

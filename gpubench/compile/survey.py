@@ -80,7 +80,7 @@ class Survey:
 
     def __init__(self, build: Build, frameworks: Sequence[Framework] = ()) -> None:
         self._build, self._frameworks = build, frameworks
-        self._files = [_File(unit) for unit in build.units()]
+        self._files = [_SurveyedFile(unit) for unit in build.units()]
         # The sources, and then the user's own headers.
         sources = [file.program.files[0].path for file in self._files]
         everything = (each.path for file in self._files for each in file.program.files)
@@ -130,7 +130,7 @@ class _Launcher:
     name: str
     # The ways to name it that are worth a try.
     expressions: list[str]
-    file: "_File"
+    file: "_SurveyedFile"
     # None if a macro makes it.
     function: Function | None
 
@@ -175,7 +175,7 @@ class _Launcher:
             )
 
 
-class _File:
+class _SurveyedFile:
     """One source file, with its own headers."""
 
     def __init__(self, build: Build) -> None:

@@ -111,7 +111,7 @@ class _Importer:
                     f"{own_name} is a built extension, and only one build of it can be loaded"
                 )
             if spec and spec.origin:
-                spec.loader = _Loader(name, spec.origin, self._builtins)
+                spec.loader = _RevisionLoader(name, spec.origin, self._builtins)
             if spec:
                 return spec
         raise ModuleNotFoundError(f"No module named '{own_name}'", name=name)
@@ -189,7 +189,7 @@ class _Importer:
         raise ImportError
 
 
-class _Loader(SourceFileLoader):
+class _RevisionLoader(SourceFileLoader):
     def __init__(self, name: str, path: str, own_builtins: dict[str, Any]) -> None:
         super().__init__(name, path)
         self._builtins = own_builtins

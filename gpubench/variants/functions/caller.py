@@ -23,7 +23,7 @@ from gpubench.model import Status
 from gpubench.timing.workload import Buffer
 from gpubench.variants.bound import BindContext, BoundVariant
 from gpubench.variants.functions.behaviour import Behaviour
-from gpubench.variants.functions.calling import Signature
+from gpubench.variants.functions.calling import CallPlan
 from gpubench.variants.functions.holdings import Holdings
 from gpubench.variants.functions.invocation import (
     BackwardPass,
@@ -49,8 +49,8 @@ class FunctionCaller(BoundVariant):
         data, earlier = context.data, cast(FunctionCaller | None, context.earlier)
         self.function = context.functions[self.configuration.variant.entry]
         self.behaviour: Behaviour = earlier.behaviour if earlier else Behaviour()
-        self._signature = Signature(self.function, data, self.configuration.args)
-        taken = self._signature.taken
+        self._plan = CallPlan(self.function, data, self.configuration.args)
+        taken = self._plan.taken
         nested = (data.inputs.arrays_in(name) for name in data.inputs.names if name in taken)
         # The names of all that it is given, and of the arrays that lie in those.
         self.given = taken.union(*nested)
@@ -80,9 +80,7 @@ class FunctionCaller(BoundVariant):
     def _objects(self) -> list[Named]:
         """The arguments that are none of our arrays, but might hold the user's."""
         inputs, found = self.context.data.inputs, []
-        for name in sorted(
-            self._signature.taken & self._offer.keys() - self.arguments.slots.keys()
-        ):
+        for name in sorted(self._plan.taken & self._offer.keys() - self.arguments.slots.keys()):
             value = self._offer[name]
             if name in inputs.names and value is self.context.data.arguments.scalars.get(name):
                 value = inputs.argument(name, lambda _: None)
@@ -120,7 +118,7 @@ class FunctionCaller(BoundVariant):
     def as_made(self, name: str, memory: Array) -> Any:
         """A view of that argument's memory, as the user made the array."""
         layout = self.arguments.layouts.get(name, Layout())
-        if name in self._signature.as_tensors and layout.kind != "torch":
+        if name in self._plan.as_tensors and layout.kind != "torch":
             layout = replace(layout, kind="torch")
         return foreign.as_made(self.device, memory, layout)
 
@@ -142,7 +140,7 @@ class FunctionCaller(BoundVariant):
         incoming = {place: values[_INCOMING.format(place)] for place in self.behaviour.incoming}
         kind = _INVOCATIONS[data.context.mode] if incoming else Invocation
         return kind(
-            self._signature.bound(offer, by_position),
+            self._plan.bound(offer, by_position),
             tensors_with_gradients | self.held_leaves,
             self.device.stopwatch,
             before=self._before_call(),

@@ -23,7 +23,7 @@ def takes_any_keyword(function: Function) -> bool:
     return any(each.kind is each.VAR_KEYWORD for each in parameters)
 
 
-class Signature:
+class CallPlan:
     """A function's parameters, against a case's inputs and the variant's `args`."""
 
     def __init__(self, function: Function, data: Dataset, args: Mapping[str, Value]) -> None:

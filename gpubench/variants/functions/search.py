@@ -27,7 +27,7 @@ Named = tuple[str, Any]
 
 
 @dataclass
-class Found:
+class Reachable:
     # Each array, with a name that its owner would know it by, and whether it is a module's weight.
     arrays: list[tuple[str, Any, bool]] = field(default_factory=list)
     modules: list[Any] = field(default_factory=list)
@@ -36,9 +36,9 @@ class Found:
     has_own_kernels: bool = False
 
 
-def search(roots: Iterable[Named]) -> Found:
+def search(roots: Iterable[Named]) -> Reachable:
     """Nearer objects come first. The search ends after a fixed number of them."""
-    found, queue = Found(), deque(roots)
+    found, queue = Reachable(), deque(roots)
     # This also keeps the objects alive, so that no id is used twice.
     seen: dict[int, Any] = {}
     while queue and len(seen) < _MOST_OBJECTS:
