@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gpubench.compile.survey import KNOB, Found, Use
+from gpubench.compile.survey import KNOB, Candidate, Use
 from gpubench.expressions import RESERVED, parse
 from gpubench.model import PROVIDED, CType
 
@@ -27,7 +27,7 @@ _MATRICES = {"a": "mk", "b": "kn", "c": "mn"}
 @dataclass(frozen=True)
 class DraftVariant:
     name: str
-    found: Found
+    found: Candidate
     remarks: list[str]
     # Empty where the file's own launch is of no use.
     launch: dict[str, list[str]]
@@ -89,11 +89,11 @@ class Draft:
     # Whether the variants write the same arrays, so that the first can give the right answer.
     are_rivals: bool
     # Launchers that write other arrays.
-    others: list[Found]
+    others: list[Candidate]
     variants: list[DraftVariant] = field(default_factory=list)
 
 
-def draft(everything: Sequence[Found]) -> Draft:
+def draft(everything: Sequence[Candidate]) -> Draft:
     """Sorts all their parameters into sizes, knobs, arrays of the case and scratch arrays."""
     chosen, outputs = _rivals(everything)
     uses: dict[str, list[Use]] = {}
@@ -126,7 +126,7 @@ def draft(everything: Sequence[Found]) -> Draft:
     return result
 
 
-def _rivals(everything: Sequence[Found]) -> tuple[Sequence[Found], set[str]]:
+def _rivals(everything: Sequence[Candidate]) -> tuple[Sequence[Candidate], set[str]]:
     """Those that seem to compute the same thing, and the arrays that they all write.
 
     There are no such arrays if no two seem to be rivals.
@@ -145,7 +145,7 @@ def _rivals(everything: Sequence[Found]) -> tuple[Sequence[Found], set[str]]:
     return everything, outputs if all(set(names) == outputs for names in written) else set()
 
 
-def _element_types(found: Found, names: Collection[str]) -> frozenset[str]:
+def _element_types(found: Candidate, names: Collection[str]) -> frozenset[str]:
     elements = (use.type.element for use in found.uses if use.name in names)
     return frozenset(element.dtype for element in elements if element)
 
@@ -203,7 +203,7 @@ def _array(ctype: CType, count: str) -> tuple[str, str]:
     return f"({', '.join(axes)})" if axes[1:] else axes[0], f"{module}.{element.dtype}"
 
 
-def _variants(chosen: Sequence[Found], so_far: Draft) -> Iterator[DraftVariant]:
+def _variants(chosen: Sequence[Candidate], so_far: Draft) -> Iterator[DraftVariant]:
     seen: Counter[str] = Counter()
     scratch = {value.name for value in so_far.scratch}
     for found in chosen:

@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment
 
 from gpubench.cli.draft import draft
-from gpubench.compile.survey import Found, Survey
+from gpubench.compile.survey import Candidate, Survey
 from gpubench.devices.pytorch import extensions
 from gpubench.errors import Failure, InputError
 from gpubench.findings.building import HeaderNotFound, HeaderOffPath, HeadersTakenAsEmpty
@@ -103,7 +103,7 @@ def _from_sources(
     )
 
 
-def _to_race(survey: Survey) -> list[Found]:
+def _to_race(survey: Survey) -> list[Candidate]:
     """The launchers that can be built, or else the kernels."""
     launchers = survey.launchers()
     found = [each for each in launchers if not each.failure]
@@ -126,7 +126,7 @@ def _to_race(survey: Survey) -> list[Found]:
     return found or kernels
 
 
-def _refuse_missing_header(kernels: Sequence[Found]) -> None:
+def _refuse_missing_header(kernels: Sequence[Candidate]) -> None:
     """An experiment made without the header would be empty, and in the way of the next try."""
     headers = [_missing_header(each.failure) for each in kernels]
     if headers and all(headers):

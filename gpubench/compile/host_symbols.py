@@ -32,7 +32,7 @@ class _Symbol(NamedTuple):
     address: int
 
 
-class Signature(NamedTuple):
+class HostSignature(NamedTuple):
     parameters: tuple[Member, ...]
     returns_value: bool
 
@@ -74,7 +74,7 @@ class HostSymbols:
         segments = self._elf.iter_segments("PT_LOAD")
         return max(segment["p_offset"] + segment["p_filesz"] for segment in segments)
 
-    def signature(self, pointer_symbol: str, tensor_types: str) -> Signature | None:
+    def signature(self, pointer_symbol: str, tensor_types: str) -> HostSignature | None:
         """That of the function that a variable points to, if the debug information has it."""
         pointer = self.address_of(pointer_symbol)
         address = next(addend for place, _, addend in self._relocations if place == pointer)
@@ -82,7 +82,7 @@ class HostSymbols:
             function = _origin(function, "abstract_origin")
             parameters = parameters_of(function, on_host=True, tensor_types=tensor_types)
             returns_value = "DW_AT_type" in _origin(function, "specification").attributes
-            return Signature(tuple(parameters), returns_value)
+            return HostSignature(tuple(parameters), returns_value)
         return None
 
     def cublas_handles(self) -> set[str]:

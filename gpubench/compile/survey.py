@@ -12,7 +12,7 @@ from gpubench.compile.library import OPTIONAL_TENSOR, TENSOR, Library
 from gpubench.compile.source.declarations import split_list
 from gpubench.compile.source.program import Program, plain_name
 from gpubench.compile.source.reading import Call, Code, Function
-from gpubench.compile.source.sizes import Sizes
+from gpubench.compile.source.sizes import SizeGuesser
 from gpubench.compile.source.tensors import guess_tensor, tensor_launchers
 from gpubench.compile.source.tokens import Token
 from gpubench.errors import Failure
@@ -53,7 +53,7 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Found:
+class Candidate:
     """A kernel or launcher that could become a variant."""
 
     kind: Literal["kernel", "launcher"]
@@ -86,10 +86,10 @@ class Survey:
         everything = (each.path for file in self._files for each in file.program.files)
         self.paths = list(dict.fromkeys([*sources, *everything]))
 
-    def launchers(self) -> list[Found]:
+    def launchers(self) -> list[Candidate]:
         """All are built together. A template gets further tries, with other arguments."""
-        candidates = self._candidates()
-        found: dict[str, Found] = {}
+        candidates = self._possible_launchers()
+        found: dict[str, Candidate] = {}
         for attempt in range(max((len(each.expressions) for each in candidates), default=0)):
             builds = {
                 replace(self._build, kernel=each.expressions[attempt]): each
@@ -102,10 +102,10 @@ class Survey:
                     found[builds[build].name] = builds[build].described(build.kernel, result)
         return [found[each.name] for each in candidates]
 
-    def kernels(self) -> list[Found]:
+    def kernels(self) -> list[Candidate]:
         return [kernel for file in self._files for kernel in file.kernels()]
 
-    def _candidates(self) -> list["_Launcher"]:
+    def _possible_launchers(self) -> list["_Launcher"]:
         headers = [header for file in self._files for header in file.program.other_headers()]
         if any(framework.is_used_by(headers) for framework in self._frameworks):
             names = [name for file in self._files for name in tensor_launchers(file.program)]
@@ -134,9 +134,9 @@ class _Launcher:
     # None if a macro makes it.
     function: Function | None
 
-    def described(self, expression: str, built: Library | Failure) -> Found:
+    def described(self, expression: str, built: Library | Failure) -> Candidate:
         head = self.file.head_of(self.function) if self.function else expression
-        found = Found("launcher", self.name, expression, head)
+        found = Candidate("launcher", self.name, expression, head)
         if isinstance(built, Failure):
             return replace(found, failure=built)
         parameters = built.given_parameters
@@ -181,9 +181,9 @@ class _SurveyedFile:
     def __init__(self, build: Build) -> None:
         self.program = Program(build)
         self.code = Code(self.program)
-        self._sizes = Sizes(self.program, self.code)
+        self._sizes = SizeGuesser(self.program, self.code)
 
-    def kernels(self) -> list[Found]:
+    def kernels(self) -> list[Candidate]:
         kernels = {d.qualified_name: d for d in self.program.kernels() if d.names}
         return [self._kernel(Function(declaration)) for declaration in kernels.values()]
 
@@ -195,7 +195,7 @@ class _SurveyedFile:
         lists = _template_arguments(function, self.code.calls_of(function.name))
         return [function.declaration.qualified_name + arguments for arguments in lists]
 
-    def _kernel(self, function: Function) -> Found:
+    def _kernel(self, function: Function) -> Candidate:
         found, kernel = self._first_built(function)
         text = " ".join(" ".join(file.text for file in self.program.files).split())
         launches = re.findall(rf"\b{function.name} ?(?:<[^;<]*>)? ?(<<<[^;]*?>>>)", text)
@@ -218,9 +218,9 @@ class _SurveyedFile:
             has_dynamic_shared=is_dynamic,
         )
 
-    def _first_built(self, function: Function) -> tuple[Found, Kernel | None]:
+    def _first_built(self, function: Function) -> tuple[Candidate, Kernel | None]:
         for expression in self.expressions(function):
-            found = Found("kernel", function.name, expression, self.head_of(function))
+            found = Candidate("kernel", function.name, expression, self.head_of(function))
             try:
                 return found, compile_kernel(replace(self.program.build, kernel=expression), _ARCH)
             except Failure as failure:

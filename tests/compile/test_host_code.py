@@ -5,7 +5,7 @@ import pytest
 from gpubench.compile.source.program import Program
 from gpubench.compile.source.reading import Code
 from gpubench.compile.source.set_up import unset_globals
-from gpubench.compile.source.sizes import Sizes
+from gpubench.compile.source.sizes import SizeGuesser
 from gpubench.model import Build
 
 SOURCE = """
@@ -51,7 +51,7 @@ def program(tmp_path_factory):
 
 @pytest.fixture
 def sizes(program):
-    return Sizes(program, Code(program))
+    return SizeGuesser(program, Code(program))
 
 
 def test_a_switch_is_no_launcher_even_with_one_case(program):

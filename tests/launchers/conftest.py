@@ -34,21 +34,29 @@ def needs_nvcc():
 
 @pytest.fixture(scope="session")
 def stand_in(tmp_path_factory):
-    """Builds the stand-in for the CUDA runtime. Loaded first, it takes the real one's calls."""
-    path = tmp_path_factory.mktemp("runtime") / "libstand_in.so"
-    versions = path.with_name("versions")
-    versions.write_text(f"libcudart.so.{nvcc.required().major} {{ global: *; }};")
-    headers = [f"-I{folder}" for folder in toolkit.include_dirs()]
-    flags = ["-shared", "-fPIC", f"-Wl,-soname,{path.name},--version-script={versions},-Bsymbolic"]
-    source = Path(__file__).with_name("stand_in.cpp")
-    subprocess.run(["g++", source, *flags, *headers, "-o", path], check=True)
-    return path
+    """Builds the stand-in for the CUDA runtime, with a version name for its symbols."""
+
+    def build(version):
+        path = tmp_path_factory.mktemp("runtime") / "libstand_in.so"
+        script = path.with_name("versions")
+        script.write_text(f"{version} {{ global: *; }};")
+        headers = [f"-I{folder}" for folder in toolkit.include_dirs()]
+        linker = f"-Wl,-soname,{path.name},--version-script={script},-Bsymbolic"
+        source = Path(__file__).with_name("stand_in.cpp")
+        subprocess.run(
+            ["g++", source, "-shared", "-fPIC", linker, *headers, "-o", path], check=True
+        )
+        return path
+
+    return build
 
 
 @pytest.fixture
 def on_stand_in(stand_in, tmp_path, monkeypatch):
     """Runs an experiment on the scripted clock, and returns its results."""
-    (tmp_path / "stand_in_device.py").write_text(DEVICE.format(runtime=str(stand_in)))
+    # With the real runtime's version, and loaded first, it takes that one's calls.
+    runtime = stand_in(f"libcudart.so.{nvcc.required().major}")
+    (tmp_path / "stand_in_device.py").write_text(DEVICE.format(runtime=str(runtime)))
     monkeypatch.syspath_prepend(tmp_path)
     host = host_card()
     info = replace(host.info, kind="cuda")

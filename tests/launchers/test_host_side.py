@@ -22,11 +22,12 @@ USES_CUBLAS, PASSES_A_LOCAL = 9, 10
 
 @pytest.fixture(scope="module")
 def built(stand_in):
+    path = stand_in("STAND_IN")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(nvcc, "library", {"cudart": stand_in}.get)
+        patch.setattr(nvcc, "library", {"cudart": path}.get)
         habit = compile_library(Build(HABITS, "habit", (("GPUBENCH_SETUP", "set_up()"),)), "sm_90")
         own = compile_library(Build(HABITS, "with_own_stream"), "sm_90")
-    runtime = ctypes.CDLL(str(stand_in))
+    runtime = ctypes.CDLL(str(path))
     runtime.take_calls.restype = ctypes.c_char_p
     return SimpleNamespace(runtime=runtime, habit=habit, with_own_stream=own)
 

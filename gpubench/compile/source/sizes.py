@@ -20,7 +20,7 @@ _PRODUCT = re.compile(r"\w+( \* \w+)*")
 _DEPTH = 4
 
 
-class Sizes:
+class SizeGuesser:
     """Follows calls and assignments in the host code, back to the sizes that `main` uses.
 
     `known` maps pieces of C++ to the experiment's parameters. If the code calls `f(B * T)` and
