@@ -7,6 +7,7 @@ timing: cold        # cold evicts L2 before every sample; hot does not
 load: burst         # sustained times the best rows under seconds of load, and meters their energy
 seed: 0             # of the inputs, and of the order within each round
 timeout_s: 60       # for each compile, check and sample
+setup_timeout_s: null   # for case(), and for each variant's set-up and first calls
 margin: 0.01        # a difference must clear this share to count as faster or slower
 budget_s: 0.5       # the most time for each row that the timer spends beyond ten repetitions
 search_s: null      # search each problem's knobs for about this long; null tries them all

@@ -106,6 +106,7 @@ class Settings:
     check: bool | Literal["strict", "given"] = True
     mode: tuple[Mode, ...] = ("forward",)
     against: str | None = None
+    setup_timeout_s: float | None = None
 
     @property
     def mode_is_parameter(self) -> bool:
@@ -119,7 +120,7 @@ class Activity:
 
     doing: str
     row: int | None = None
-    # Time on top of `timeout_s`. None for the user's own Python, which has no limit.
+    # Time on top of `timeout_s`. None for the user's own Python, whose limit is `setup_timeout_s`.
     allowance_s: float | None = 0
     # Whether several rows take part.
     shared: bool = False

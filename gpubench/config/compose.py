@@ -15,6 +15,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 
 from gpubench.compile import wheels
 from gpubench.config.job import Job
+from gpubench.config.listing import with_listed_problems
 from gpubench.config.loader import CONFIG_NAME, Loader
 from gpubench.config.overrides import parsed, quoted, tidy
 from gpubench.config.paths import built_ins
@@ -95,6 +96,7 @@ def _final_data(config: DictConfig, tree: Tree, overrides: Sequence[str]) -> dic
     except OmegaConfBaseException as error:
         raise InputError(f"{tree.file}: {_error_message(error)}") from None
     changes = [parsed(line) for line in overrides]
+    data = with_listed_problems(data, tree.folders)
     _let_command_line_win(data, changes)
     _let_problems_replace_params(data, changes, tree)
     _forget_removed_parents(data, changes)

@@ -119,6 +119,7 @@ class _AllKeys(_CommonKeys, _CodeSettings):
 
     launch: _LaunchSection = _LaunchSection()
     args: dict[Name, Scalar] = {}
+    prebuild: Name | None = None
     target: str = Field(_DEFAULT_TARGET, alias="_target_")
 
 
@@ -134,6 +135,8 @@ class Config(_CodeSettings):
     question: Text = ""
     params: Params = {}
     problems: Problems = ()
+    # Composing turns this into `problems`.
+    problems_from: None = None
     small: Params = {}
     where: Text | None = None
     launch: _LaunchSection = _LaunchSection()
@@ -144,6 +147,7 @@ class Config(_CodeSettings):
     timing: CacheMode
     seed: Annotated[int, Field(ge=0, lt=2**63, strict=True)]
     timeout_s: Positive
+    setup_timeout_s: Positive | None = None
     margin: Annotated[float, Field(ge=0, lt=1, strict=True)]
     budget_s: Annotated[float, Field(ge=0, le=1e6, strict=True)]
     profile: ProfileLevel

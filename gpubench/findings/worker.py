@@ -1,5 +1,7 @@
 """Exceptions, crashes, hangs and lack of memory."""
 
+import re
+
 from gpubench.findings.finding import Caller, Finding
 
 _RESTART = "CUDA cannot recover from that: restart this process, or the notebook's kernel."
@@ -85,6 +87,39 @@ class TimedOut(Finding):
         return (
             f"still {self.doing} after {self.timeout_s:g} s. "
             "Look for an endless loop, or raise timeout_s."
+        )
+
+
+class SetUpTimedOut(Finding):
+    code = "setup_timed_out"
+    limit_s: float
+
+    def words(self, caller: Caller) -> str:
+        return (
+            f"still setting up, or in its first calls, after {self.limit_s:g} s. "
+            "Look for an endless loop, or raise setup_timeout_s."
+        )
+
+
+class ExtensionErrors(Finding):
+    code = "extension_errors"
+    log: str
+
+    def words(self, caller: Caller) -> str:
+        errors = [line for line in self.log.splitlines() if "error:" in line or "error #" in line]
+        # Without the folders, which are the cache's. A verbose build prints its errors itself.
+        shown = [re.sub(r"^/\S*/", "", line) for line in errors[:3]] or [self.log[:200]]
+        return "\n".join(["its PyTorch extension does not compile.", *shown])
+
+
+class PatchesPyTorch(Finding):
+    code = "patches_pytorch"
+    names: tuple[str, ...]
+
+    def words(self, caller: Caller) -> str:
+        return (
+            f"it replaces {', '.join(self.names[:3])}, for the other variants too. "
+            "Call the new code directly, or put the old back before returning."
         )
 
 

@@ -168,6 +168,7 @@ def _named_for(revision: str, variant: Variant) -> Variant:
         name=f"{variant.name}@{revision}",
         entry=f"{variant.entry}@{revision}" if is_function else variant.entry,
         prepare=f"{variant.prepare}@{revision}" if variant.prepare else None,
+        prebuild=f"{variant.prebuild}@{revision}" if variant.prebuild else None,
         parent=None,
         change="",
     )

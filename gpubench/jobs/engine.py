@@ -18,6 +18,7 @@ from gpubench.jobs.cpu_check import CpuCheck
 from gpubench.jobs.freeze import frozen
 from gpubench.jobs.picker import sure_to_run
 from gpubench.jobs.plan import check_size, plan_job
+from gpubench.jobs.prebuilding import Prebuilding
 from gpubench.jobs.problem import Problem
 from gpubench.jobs.problem_run import ProblemRun, Stages
 from gpubench.jobs.profiling import Profiling
@@ -102,6 +103,7 @@ class Engine:
         save_code = partial(builds.machine_code.save, writer=writer)
         self._stages = Stages(
             builds=builds,
+            prebuilding=Prebuilding(job, card, self._pending),
             sanitizing=Sanitizing(card, self._pending if "sanitize" in tools else [], builds),
             worker=worker,
             row_maker=RowMaker(job, card.info, save_code),

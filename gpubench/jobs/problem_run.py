@@ -10,6 +10,7 @@ from gpubench.jobs.builds import Builds
 from gpubench.jobs.cpu_check import CpuCheck
 from gpubench.jobs.finals import Finals
 from gpubench.jobs.picker import Picker
+from gpubench.jobs.prebuilding import Prebuilding
 from gpubench.jobs.problem import Problem
 from gpubench.jobs.profiling import Profiling
 from gpubench.jobs.review import Review
@@ -27,6 +28,7 @@ class Stages:
     """The parts of a job that all its problems pass through, in their order."""
 
     builds: Builds
+    prebuilding: Prebuilding
     sanitizing: Sanitizing
     worker: Worker
     row_maker: RowMaker
@@ -114,7 +116,8 @@ class ProblemRun:
         batch, outcomes = stages.builds.batch(problem, positions)
         stages.builds.disassemble_ahead(batch)
         outcomes |= stages.sanitizing.failures(problem, positions)
-        batch = batch.without(outcomes)
+        outcomes |= stages.prebuilding.failures(problem, positions)
+        batch = stages.prebuilding.with_folders(batch.without(outcomes))
         if phase == "sweep":
             batch = replace(batch, leaders_us=self._picker.leaders_us(positions))
         elif phase == "confirm":

@@ -73,6 +73,8 @@ class Variant(ABC):
     parent: str | None = None
     change: str = ""
     prepare: str | None = None
+    # A function in case.py that is called ahead, in another process, to fill a cache of builds.
+    prebuild: str | None = None
     requires: tuple[str, ...] = ()
     # In place of the case's, for a variant that trades precision on purpose.
     rtol: Tolerance = None
@@ -103,7 +105,7 @@ class Variant(ABC):
 
     def functions(self) -> list[str]:
         """Its functions in case.py. What they ask for are its knobs too."""
-        return [self.prepare] if self.prepare else []
+        return [name for name in (self.prebuild, self.prepare) if name]
 
     def positional_names(self, functions: Mapping[str, Callable[..., Any]]) -> list[str]:
         """The names under which it takes the members of a tuple of inputs."""

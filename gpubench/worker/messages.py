@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,8 @@ class Batch:
     marks: Mapping[int, int] = field(default_factory=dict)
     # The made-up inputs on which a row, or for None the baseline, has crashed or hung.
     crashes: frozenset[tuple[int | None, str]] = frozenset()
+    # For each row that has a `prebuild`, where PyTorch builds its extensions.
+    extension_folders: Mapping[int, Path] = field(default_factory=dict)
 
     @property
     def is_under_tool(self) -> bool:
@@ -101,5 +104,7 @@ class Finished:
     # Whether the device, or the data on it, can no longer be trusted.
     corrupted: bool = False
     bad_case: bool = False
+    # Whether the worker has not begun the batch, because earlier problems have left it unfit.
+    is_declined: bool = False
     # Why it is corrupted, or `case()` failed.
     causes: tuple[Finding, ...] = ()

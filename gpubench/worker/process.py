@@ -2,16 +2,25 @@
 
 import gc
 import os
+from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from pkgutil import resolve_name
 
 from gpubench.devices.protocol import Device
+from gpubench.devices.pytorch import cpp_extension
 from gpubench.model import Card
 from gpubench.worker.batch import BatchRunner
-from gpubench.worker.messages import Batch
+from gpubench.worker.messages import Batch, Finished
+
+# CUDA's libraries keep up to about half of this, in code and workspaces.
+_MOST_KEPT_BYTES = 4 << 30
 
 
 def serve(connection: Connection) -> None:
+    # If a variant fills the host's memory, Linux should end this process, and not the job.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
     card: Card = connection.recv()
     try:
         device: Device = resolve_name(card.backend)(card)
@@ -24,10 +33,24 @@ def serve(connection: Connection) -> None:
         # What the imports made lives for good, and need not be searched after each batch.
         gc.freeze()
         runner = BatchRunner(device, functions, connection.send)
+        first_free_bytes = device.free_bytes()
         while True:
             finished = runner.run(batch)
             connection.send(finished)
             if finished.corrupted:
                 # Freeing anything on such a device would only print errors.
                 os._exit(0)
-            batch = connection.recv()
+            last, batch = batch, connection.recv()
+            if batch.problem != last.problem and _is_unfit(runner, last, device, first_free_bytes):
+                connection.send(Finished(is_declined=True))
+                return
+
+
+def _is_unfit(runner: BatchRunner, last: Batch, device: Device, first_free_bytes: int) -> bool:
+    """Whether functions have left something in this process that could harm the next problem."""
+    if not any(configuration.variant.is_function for configuration, _ in last.rows.values()):
+        return False
+    if last.extension_folders and cpp_extension.any_loaded():
+        return True
+    runner.forget_problem()
+    return first_free_bytes - device.free_bytes() > _MOST_KEPT_BYTES

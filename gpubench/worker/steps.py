@@ -7,10 +7,11 @@ from typing import Any
 
 from gpubench.check.dataset import Dataset
 from gpubench.devices.protocol import Device
+from gpubench.devices.pytorch import cpp_extension
 from gpubench.devices.pytorch.memory import ran_out
 from gpubench.errors import Failure, Skip
 from gpubench.findings.functions import NoBackwardPass
-from gpubench.findings.worker import OutOfMemory, Raised, SkippedByUser
+from gpubench.findings.worker import ExtensionErrors, OutOfMemory, Raised, SkippedByUser
 from gpubench.model import Activity, Build, Kernel, Point, Status
 from gpubench.usercode import describe
 from gpubench.variants.bound import BindContext, BoundVariant
@@ -35,6 +36,11 @@ class Steps:
     ) -> None:
         self.device, self.functions, self.send = device, functions, send
         self.activity = Activity("starting")
+
+    @property
+    def is_replaceable(self) -> bool:
+        """Whether a new process can take over. With `measure`, this one is the user's own."""
+        return self.batch.experiment.given is None
 
     def announce(self, activity: Activity) -> None:
         """Tells the job which row to blame if the worker now crashes or hangs."""
@@ -61,6 +67,9 @@ class Steps:
         if self.batch.mode != "forward" and not configuration.variant.is_function:
             raise Failure(Status.SKIPPED, NoBackwardPass(self.batch.mode))
         self.device.enter(None)
+        if folders := self.batch.extension_folders:
+            rows = (row for row, (each, _) in self.batch.rows.items() if each == configuration)
+            cpp_extension.build_in(folders.get(next(rows, -1)))
         context = BindContext(
             configuration,
             compiled,
@@ -93,6 +102,8 @@ class Steps:
             return Failure(Status.SKIPPED, SkippedByUser(str(error)))
         if ran_out(error):
             return Failure(Status.SKIPPED, OutOfMemory(self.device.free_bytes(), str(error)))
+        if log := cpp_extension.build_log(error):
+            return Failure(Status.COMPILE_ERROR, ExtensionErrors(log))
         return Failure(Status.INVALID, Raised(describe(error, *self.batch.experiment.folders)))
 
     def unless_crashed(self, error: BaseException) -> Failure:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from gpubench.child import Child, ChildDied
 from gpubench.errors import InputError
 from gpubench.findings.finding import Finding
-from gpubench.findings.worker import DeviceFailed, ProcessEnded, TimedOut
+from gpubench.findings.worker import DeviceFailed, ProcessEnded, SetUpTimedOut, TimedOut
 from gpubench.model import Activity, Card, Status
 from gpubench.worker import head_start
 from gpubench.worker.messages import Batch, Finished, Outcome
@@ -97,24 +97,28 @@ class Worker:
         child = self._ready_child()
         child.send(batch)
         last = Activity("starting", allowance_s=None)
-        timeout_s = batch.settings.timeout_s
+        timeout_s, setup_timeout_s = batch.settings.timeout_s, batch.settings.setup_timeout_s
+        limit_s = None
         try:
             while True:
-                limit_s = None if last.allowance_s is None else timeout_s + last.allowance_s
                 match child.receive(limit_s):
-                    case Activity() as last:
-                        pass
+                    case Activity(allowance_s=None) as last:
+                        limit_s = setup_timeout_s
+                    case Activity(allowance_s=allowance_s) as last:
+                        limit_s = timeout_s + (allowance_s or 0)
                     case Outcome() as outcome:
                         outcomes[outcome.row] = outcome
                     case Finished() as finished:
                         break
         except TimeoutError:
             self.stop()
+            if last.allowance_s is None:
+                return Stop(last, Status.TIMEOUT, (SetUpTimedOut(setup_timeout_s or 0),))
             return Stop(last, Status.TIMEOUT, (TimedOut(last.doing, timeout_s),))
         except ChildDied as death:
             self.stop()
             return Stop(last, Status.CRASHED, (ProcessEnded(last.doing, str(death)),))
-        if finished.corrupted:
+        if finished.corrupted or finished.is_declined:
             self.stop(gently=True)
         return self._note(batch, finished, last)
 

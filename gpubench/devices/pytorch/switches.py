@@ -75,6 +75,12 @@ def _algorithms(torch: Any) -> Iterator[Switch]:
 
 def _modes(torch: Any, on_card: bool) -> Iterator[Switch]:
     yield Switch("grad", torch.is_grad_enabled, torch.set_grad_enabled, True)
+
+    def set_default_device(device: Any) -> None:
+        # Any other value adds a step to each of PyTorch's calls.
+        torch.set_default_device(None if device.type == "cpu" else device)
+
+    yield Switch("default_device", torch.get_default_device, set_default_device)
     for where in ("cpu", "cuda"):
         get, put = torch.is_autocast_enabled, torch.set_autocast_enabled
         yield Switch(f"autocast {where}", partial(get, where), partial(put, where), False)

@@ -13,7 +13,7 @@ from gpubench.variants.variant import Variant
 class FunctionVariant(Variant):
     runs_on_cpu = False
     is_function = True
-    own_keys = ("args",)
+    own_keys = ("args", "prebuild")
 
     def functions(self) -> list[str]:
         return [*super().functions(), self.entry]
