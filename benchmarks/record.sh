@@ -50,7 +50,7 @@ for path in run.folder.glob("plots/*.png"):
 PYTHON
 }
 
-for name in ${@:-$(gpubench list | cut -d' ' -f1)}; do
+for name in ${@:-$(gpubench list | cut -d' ' -f1 | grep -v kernelbench)}; do
     export GPUBENCH_CACHE=$scratch/$name-cache CUPY_CACHE_DIR=$scratch/$name-cupy
     echo -n "$name: "
     time gpubench "experiment=$name" device=cuda "hydra.run.dir=$scratch/$name" profile=best >/dev/null

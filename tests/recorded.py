@@ -16,7 +16,8 @@ import gpubench
 
 ROOT = Path(__file__).parents[1]
 RECORDED = ROOT / "outputs" / "recorded"
-BUILT_INS = sorted(path.parent.name for path in ROOT.glob("experiments/*/experiment.yaml"))
+# Those with kernels of their own. kernelbench judges the user's, and has no recorded run.
+BUILT_INS = sorted(path.parent.name for path in ROOT.glob("experiments/*/kernels.cu"))
 
 
 @cache

@@ -1,0 +1,6 @@
+from torch import nn
+
+
+class ModelNew(nn.Module):
+    def forward(self, diagonal, matrix):
+        return diagonal[:, None] * matrix

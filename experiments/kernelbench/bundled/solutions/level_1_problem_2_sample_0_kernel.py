@@ -1,0 +1,12 @@
+from torch import nn
+
+
+class ModelNew(nn.Module):
+    """Sums the weights first, which leaves a matrix times a vector."""
+
+    def __init__(self, features):
+        super().__init__()
+        self.linear = nn.Linear(features, features)
+
+    def forward(self, x):
+        return x @ self.linear.weight.sum(dim=0) + self.linear.bias.sum()
