@@ -21,7 +21,7 @@ from gpubench.check.tolerance import DEFAULT_RTOL
 from gpubench.devices.arrays import Array, is_float
 from gpubench.devices.pytorch.memory import ran_out
 from gpubench.errors import Failure
-from gpubench.findings.wrong import IgnoresInputs, Narrow, OmitsWrite
+from gpubench.findings.wrong import IgnoresInputs, Narrow, OmitsWrite, StoredAnswer
 from gpubench.model import Status
 
 # An error is gross at so many times the tolerance, the error on the given inputs, or the effect
@@ -56,6 +56,8 @@ class MadeUpInputs:
     def __init__(self, source: Runner) -> None:
         self.source, self.data = source, source.data
         self._originals: dict[str, Original] = {}
+        # For each trial so far, whether the source's answer changed.
+        self._followed: list[bool] = []
 
     def inputs(self, change: Change, names: frozenset[str], seed: int) -> Dataset | None:
         """The data with these arrays changed. None if the change applies to none of them."""
@@ -71,8 +73,23 @@ class MadeUpInputs:
             if observed := observed_on(self.source, data):
                 trial = Trial(recipe, *observed, names)
                 if self._stays_finite(trial):
-                    return trial if self._follows_inputs(trial) else None
+                    self._followed.append(self._follows_inputs(trial))
+                    return trial if self._followed[-1] else None
         return None
+
+    def refuse_stored_answer(self, row: Runner) -> None:
+        """Raises `Failure` if the row copies its answer from an array that it holds.
+
+        No made-up input shows that if the inputs are integers, or if it holds none of them.
+        """
+        usage, digest = self.source.usage, self.data.device.digest
+        is_constant = bool(self._followed) and not any(self._followed)
+        if is_constant or not (usage.inputs or usage.held) or not (stored := row.stored_answer()):
+            return
+        arrays = (self._original(name).values for name in (*usage.inputs, *usage.held))
+        # To copy an input is fair work.
+        if digest(self.data.references[stored[0]].values) not in map(digest, arrays):
+            raise Failure(Status.WRONG, StoredAnswer(*stored))
 
     def _original(self, name: str) -> Original:
         if name not in self._originals:

@@ -57,6 +57,9 @@ class Runner(Protocol):
     def observe(self, poison: int = POISONS[0]) -> Effects:
         """Launches it once on the first values, with its outputs filled with the poison."""
 
+    def stored_answer(self) -> tuple[str, str] | None:
+        """An output that it copies from an array of its own, and that array's name."""
+
     def observe_in_float64(self, coarsest: str) -> Mapping[str, Array]:
         """The outputs that it can compute in float64. Raises `MemoryError`.
 

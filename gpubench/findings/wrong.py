@@ -173,6 +173,18 @@ class IgnoresInputs(Finding):
         )
 
 
+class StoredAnswer(Finding):
+    code = "stored_answer"
+    output: str
+    array: str
+
+    def words(self, caller: Caller) -> str:
+        return (
+            f"it takes {self.output} from {self.array}, which already holds the answer, so a time "
+            "would leave out the work. Compute it at every call."
+        )
+
+
 class OmitsWrite(Finding):
     code = "omits_write"
     array: str

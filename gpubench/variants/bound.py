@@ -339,6 +339,9 @@ class BoundVariant(ABC):
         result = slot.result(0)
         return upload(self.device, result).reshape(result.shape or (1,))
 
+    def stored_answer(self) -> tuple[str, str] | None:
+        return None
+
     def observe_in_float64(self, coarsest: str) -> Mapping[str, Array]:
         return {}
 

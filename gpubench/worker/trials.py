@@ -108,7 +108,9 @@ class Trials:
 
     def _conclude(self, row: int) -> None:
         record = self._records[row]
+        self._steps.announce(Activity("checking", row))
         record.conclude()
+        self._inputs.refuse_stored_answer(record.runner)
         if record.narrow and self._steps.batch.settings.check == "strict":
             raise Failure(Status.WRONG, record.narrow)
         if record.narrow:

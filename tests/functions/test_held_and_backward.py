@@ -212,6 +212,20 @@ class TestHeldTensors:
 
         assert verdicts([lambda x: x * torch.arange(8), Lazy()], (R(8),)) == ["right"] * 2
 
+    def test_an_answer_that_is_stored_where_no_input_can_be_made_up(self):
+        x, at, kept = R(64), torch.arange(64), {}
+        y, out = x.sin(), x.sin()
+        variants = [lambda: x.sin(), lambda: y.clone(), lambda: torch.sin(x, out=out)]
+        _, stored, written = verdicts(variants)
+        assert stored == {"wrong", "stored_answer"} and written == "right"
+        found = verdicts([lambda at: 2 * at, lambda at: kept.setdefault(0, 2 * at).clone()], at)
+        assert found[1] == {"wrong", "stored_answer"}
+
+    def test_a_weight_that_was_repacked_beforehand(self):
+        layer = nn.Linear(8, 8)
+        packed = layer.weight.detach().T.contiguous()
+        assert verdicts([layer, lambda x: x @ packed + layer.bias], R(4, 8)) == ["right"] * 2
+
     def test_a_module_among_drawn_inputs(self):
         variants = [lambda model, x: model(x), lambda model, x: x @ model.weight.T + model.bias]
         found = verdicts(variants, lambda: (nn.Linear(8, 8), R(4, 8)), mode="both")

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpubench.check import floats
 from gpubench.check.guards import POISONS, poison_for, upload
+from gpubench.check.held import HeldArray
 from gpubench.check.matching import match
 from gpubench.check.reference import check_unchanged
 from gpubench.check.runner import Effects, Usage
@@ -233,7 +234,37 @@ class BoundFunction(FunctionCaller):
             inputs = inputs.union(*map(data.inputs.arrays_in, asked))
             known = {*data.firsts, *data.references}
             has_own_floats |= bool(self.given & self.arguments.slots.keys() - known)
-        return Usage(inputs, self.holdings.shared, has_own_floats, self.behaviour.watch.needs_range)
+        held = self.holdings.shared
+        if matches and has_own_floats:
+            # It may have repacked a weight beforehand, and no longer read the original.
+            held = {name: each for name, each in held.items() if self.may_touch(each.held)}
+        return Usage(inputs, held, has_own_floats, self.behaviour.watch.needs_range)
+
+    def stored_answer(self) -> tuple[str, str] | None:
+        data, shared = self.context.data, [each.held for each in self.holdings.shared.values()]
+        for name, holding in self.holdings.by_name.items():
+            held = holding.held
+            if held in shared or held.is_written or holding.is_parameter or not held.can_be_loaded:
+                continue
+            for output, reference in data.references.items():
+                answer = reference.values
+                if (answer.dtype, answer.size) != (held.first.dtype, held.first.size):
+                    continue
+                values = upload(self.device, held.first).reshape(answer.shape)
+                is_answer = not held.is_constant and self.judge.passes(output, values)
+                if is_answer and self._is_wrong_without(held, output):
+                    return output, name
+        return None
+
+    def _is_wrong_without(self, held: HeldArray, output: str) -> bool:
+        """Whether the output is wrong when that array starts as zeros."""
+        first = held.first
+        held.start_from(np.zeros(first.shape, first.dtype))
+        try:
+            result = self.observe().outputs.get(output)
+        finally:
+            held.start_from(first)
+        return result is not None and not self.judge.passes(output, result)
 
     def observe(self, poison: int = POISONS[0]) -> Effects:
         effects = super().observe(poison)

@@ -310,20 +310,14 @@ class FunctionCaller(BoundVariant):
 
     # For the timer.
 
+    def may_touch(self, held: HeldArray) -> bool:
+        """False for a tensor that PyTorch saw it leave alone."""
+        is_watched = tensors.is_tensor(held.array) and not self.holdings.has_own_kernels
+        return not is_watched or was_used(self.behaviour.watch, held.array)
+
     @cached_property
     def _held_on_device(self) -> list[HeldArray]:
-        """The held arrays that a launch may touch."""
-        sees_all = not self.holdings.has_own_kernels
-        return [
-            each.held
-            for each in self.holdings.by_name.values()
-            if each.held.is_on_device
-            and not (
-                sees_all
-                and tensors.is_tensor(each.held.array)
-                and not was_used(self.behaviour.watch, each.held.array)
-            )
-        ]
+        return [held for held in self.held_arrays if held.is_on_device and self.may_touch(held)]
 
     @cached_property
     def _rotated(self) -> RotatedTensors:
