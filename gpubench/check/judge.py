@@ -33,7 +33,7 @@ class OwnCheck:
             raise InputError(f"check must ask for outputs by name: {', '.join(references)}.")
 
     def objection(self, outputs: Mapping[str, Array]) -> str:
-        return self._objection({n: it.on_host(outputs[n]) for n, it in self.references.items()})
+        return self._objection({n: each.on_host(outputs[n]) for n, each in self.references.items()})
 
     def _objection(self, outputs: Mapping[str, np.ndarray]) -> str:
         try:
@@ -48,7 +48,7 @@ class OwnCheck:
         """It must pass the right answer, and refuse each output when that is left unwritten."""
 
         def objection(**changed: np.ndarray) -> str:
-            right = {name: it.on_host(it.values) for name, it in self.references.items()}
+            right = {name: each.on_host(each.values) for name, each in self.references.items()}
             return self._objection(right | changed)
 
         if reason := objection():
@@ -88,7 +88,7 @@ class Judge:
             if not own or name not in own.references
         }
         parts = [part for parts in self._parts.values() for part in parts]
-        has_values = any(it.values.size for it in references.values())
+        has_values = any(reference.values.size for reference in references.values())
         if not own and has_values and not any(part.size for part in parts):
             raise InputError("All of expect is masked, so nothing can be checked.")
         rtol = dict(pair for each in rtols for pair in self._reached("rtol", each))
@@ -111,7 +111,9 @@ class Judge:
                     raise InputError(f"{key} names {name}, which {why}. Leave it out.")
                 yield from ((part, amount) for part in parts)
         elif setting is not None:
-            everything = [part for it in self._references.values() for part in it.parts]
+            everything = [
+                part for reference in self._references.values() for part in reference.parts
+            ]
             judged = [part for parts in self._parts.values() for part in parts]
             parts = [part for part in _inexact(everything) if part in judged]
             if setting and not parts:

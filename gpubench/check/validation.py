@@ -32,7 +32,7 @@ def validated(case: object) -> Case:
     amounts = {"bytes": case.bytes, "ops": case.ops}
     for key, setting in (("rtol", case.rtol), ("atol", case.atol)):
         each = setting if isinstance(setting, Mapping) else {"": setting}
-        amounts |= {f"{key}[{name!r}]" if name else key: it for name, it in each.items()}
+        amounts |= {f"{key}[{name!r}]" if name else key: amount for name, amount in each.items()}
     for name, amount in (*amounts.items(), *counts.items()):
         if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < math.inf):
             raise InputError(f"Case() has {name}={amount!r}. Give a finite number, 0 or more.")

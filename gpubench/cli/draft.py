@@ -109,10 +109,12 @@ def draft(everything: Sequence[Candidate]) -> Draft:
     names = [name for name in integers if name not in knobs] or [_unused("n", uses)]
     names.sort(key=lambda name: name.lower() not in ("n", "size", "count", "length"))
     values = [_value(each, names, outputs) for n, each in uses.items() if n not in (*names, *knobs)]
-    scratch = [it for it in values if outputs and it.is_written and it.name not in outputs]
+    scratch = [
+        value for value in values if outputs and value.is_written and value.name not in outputs
+    ]
     # An array with three or more unknown axes must still fit in memory.
     unknown = {name for name in names if not integers.get(name)}
-    axes = [sum(word in unknown for word in re.findall(r"\w+", it.shape)) for it in values]
+    axes = [sum(word in unknown for word in re.findall(r"\w+", value.shape)) for value in values]
     guess = min(_SIZE, 2 ** (_MOST_BITS // max([1, *axes])))
     result = Draft(
         sizes={name: int(integers.get(name) or guess) for name in names},
@@ -173,8 +175,8 @@ def _value(uses: Sequence[Use], sizes: Sequence[str], outputs: Collection[str]) 
 
 def _first_usable(expressions: Iterable[str | None], sizes: Sequence[str]) -> str | None:
     """The first expression that reads only the sizes, and is valid Python for an integer."""
-    usable = (it for it in expressions if it and set(parse(it).names) <= set(sizes))
-    return next((it for it in usable if not re.search(r"ceil| / ", it)), None)
+    usable = (text for text in expressions if text and set(parse(text).names) <= set(sizes))
+    return next((text for text in usable if not re.search(r"ceil| / ", text)), None)
 
 
 def _usual_count(array: str, sizes: Sequence[str]) -> str:

@@ -58,7 +58,8 @@ class Units:
         defining = [
             sources
             for sources, program in self.programs.items()
-            if sources in candidates and any(name in it.names for it in program.host_functions())
+            if sources in candidates
+            and any(name in function.names for function in program.host_functions())
         ]
         naming = (sources for sources in candidates if sources.mentions(rf"\b{re.escape(name)}\b"))
         return next(chain(defining, naming, candidates, self.sources))

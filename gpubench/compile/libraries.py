@@ -78,7 +78,9 @@ def is_needed(header: str, words: Set[str]) -> bool:
 
 
 def needs(header: str) -> Needs:
-    return next((it for headers, it in _NEEDS.items() if re.fullmatch(headers, header)), Needs())
+    return next(
+        (needs for headers, needs in _NEEDS.items() if re.fullmatch(headers, header)), Needs()
+    )
 
 
 def without_integers(folders: Sequence[Path]) -> Iterator[tuple[str, str]]:

@@ -35,10 +35,12 @@ _readers: dict[Path, Future[None]] = {}
 
 def listing_of(kernel: Kernel, along: Iterable[Kernel]) -> str:
     """Starts on all that have no listing yet, and waits only for this one."""
-    alike = {_entry(it): it for it in (kernel, *along) if _arch(it) == _arch(kernel)}
+    alike = {_entry(each): each for each in (kernel, *along) if _arch(each) == _arch(kernel)}
     threads = ThreadPoolExecutor()
     with _LOCK:
-        unread = [entry for entry, it in alike.items() if entry not in _readers and not _saved(it)]
+        unread = [
+            entry for entry, each in alike.items() if entry not in _readers and not _saved(each)
+        ]
         for start in range(0, len(unread), _KERNELS_A_RUN):
             part = {entry: alike[entry] for entry in unread[start : start + _KERNELS_A_RUN]}
             _readers.update(dict.fromkeys(part, threads.submit(_read, part)))

@@ -121,7 +121,9 @@ class CompilePool:
             del finished[_MOST_READ_AHEAD:]
             for future in finished:
                 del self._not_disassembled[future]
-        compiled = [it.result() for it in finished if not (it.cancelled() or it.exception())]
+        compiled = [
+            future.result() for future in finished if not (future.cancelled() or future.exception())
+        ]
         return sass.disassemble(kernel, [*along, *compiled])
 
     def _compile_kernel(self, build: Build) -> Kernel:

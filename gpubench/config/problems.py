@@ -49,7 +49,9 @@ def _require_list_of_dicts(value: Any) -> Any:
         raise ValueError(
             f"there is no file problems/{value}.yaml. Add it, or list points, {example}"
         )
-    if not isinstance(value, list | tuple) or not all(isinstance(it, Mapping) for it in value):
+    if not isinstance(value, list | tuple) or not all(
+        isinstance(point, Mapping) for point in value
+    ):
         raise ValueError(f"expected a list of points, {example}, but found {shown(value)}")
     if not value:
         raise ValueError("the list is empty")

@@ -125,8 +125,6 @@ class BoundVariant(ABC):
         """The most of the card's memory that one launch allocates. None if that is not known."""
         return self._peak_bytes
 
-    # Setting up.
-
     @property
     def data(self) -> Dataset:
         return self.context.data.in_own_types
@@ -387,6 +385,7 @@ class BoundVariant(ABC):
         )
 
     def _fills(self, kernel: Kernel, variable: Constant) -> bool:
+        """Whether the case has a value for this `__constant__` or `__device__` variable."""
         name, arguments = variable.name, self.arguments
         if name in self.configuration.args:
             return True
@@ -396,6 +395,7 @@ class BoundVariant(ABC):
         return name in arguments.scalars or name in arguments.slots.keys() - arguments.outputs()
 
     def _value(self, binder: Binder, parameter: str, kernel: Kernel) -> tuple[str, Any]:
+        """The name and the value that a parameter is bound to, after the variant's `args`."""
         source = self.configuration.args.get(parameter, parameter)
         if isinstance(source, str):
             return source, binder.lookup(source, f"the kernel {kernel.build.kernel}")

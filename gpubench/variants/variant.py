@@ -84,7 +84,7 @@ class Variant(ABC):
     def tolerance(self) -> str:
         """Its own, as the report shows it."""
         given = {"rtol": self.rtol, "atol": self.atol}
-        return ", ".join(f"{key}={it}" for key, it in given.items() if it is not None)
+        return ", ".join(f"{key}={amount}" for key, amount in given.items() if amount is not None)
 
     def validate(self) -> None:
         """Raises `InputError` for what is known to be wrong without running the user's code."""

@@ -70,7 +70,7 @@ class Batch:
         }
 
     def without(self, rows: Container[int]) -> "Batch":
-        return replace(self, rows={row: it for row, it in self.rows.items() if row not in rows})
+        return replace(self, rows={row: pair for row, pair in self.rows.items() if row not in rows})
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,9 @@ class CannotStart(InputError):
 
     def worded(self, otherwise: str) -> str:
         name, cause = self.args
-        remedy = next((it for sign, it in _REMEDIES.items() if sign in cause.lower()), otherwise)
+        remedy = next(
+            (advice for sign, advice in _REMEDIES.items() if sign in cause.lower()), otherwise
+        )
         return f"Could not start work on {name} ({cause}). {remedy}"
 
     def __str__(self) -> str:

@@ -53,13 +53,18 @@ class Function:
     @cached_property
     def parameters(self) -> dict[str, str]:
         """The declaration of each parameter, by its name."""
-        items = (" ".join(it).partition(" = ")[0] for it in split_list(self.declaration.parameters))
+        items = (
+            " ".join(tokens).partition(" = ")[0]
+            for tokens in split_list(self.declaration.parameters)
+        )
         return {item.partition(" [")[0].rpartition(" ")[2]: item for item in items}
 
     @cached_property
     def defaults(self) -> dict[str, str]:
         """The default value of each parameter that has one."""
-        items = (" ".join(it).partition(" = ") for it in split_list(self.declaration.parameters))
+        items = (
+            " ".join(tokens).partition(" = ") for tokens in split_list(self.declaration.parameters)
+        )
         return {head.rpartition(" ")[2]: value for head, _, value in items if value}
 
     @property

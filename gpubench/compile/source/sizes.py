@@ -33,7 +33,9 @@ class SizeGuesser:
         self._text = " ".join(token.text for one in lexed for token in one.tokens)
         defines = (d.rest for one in lexed for d in one.directives if d.name == "define")
         pairs = (found for rest in defines if (found := re.fullmatch(r"(\w+) (.+)", rest)))
-        self._macros = {it[1]: " ".join(token.text for token in lex(it[2]).tokens) for it in pairs}
+        self._macros = {
+            pair[1]: " ".join(token.text for token in lex(pair[2]).tokens) for pair in pairs
+        }
 
     def known_at(self, call: Call, names: Collection[str]) -> dict[str, str]:
         """A `known` for the call: what it passes for the callee's parameters of these names."""
@@ -136,7 +138,7 @@ class SizeGuesser:
                 for part in parts[1:]:
                     factors.remove(part)
         axes = [self.expression(factor, allocation, known) for factor in factors]
-        return None if None in axes else " * ".join(_axis(it) for it in axes if it)
+        return None if None in axes else " * ".join(_axis(axis) for axis in axes if axis)
 
     def _expanded(self, text: str, call: Call, kept: Collection[str]) -> str:
         """The text, with each variable that is a product of others replaced by that product."""
@@ -158,7 +160,8 @@ class SizeGuesser:
             text = self._definition(text, call) or text
         inside = re.fullmatch(r"(?:dim3 [({]|\{) (.*)", text)
         parts = [
-            self.expression(it, call, known) for it in (items_of(inside[1]) if inside else [text])
+            self.expression(item, call, known)
+            for item in (items_of(inside[1]) if inside else [text])
         ]
         return None if None in parts or not 1 <= len(parts) <= 3 else list(filter(None, parts))
 
@@ -181,7 +184,9 @@ class SizeGuesser:
             name, _, rest = token.partition(" ")
             if rest == "(":
                 inside = items_of(" ".join(_until_closed(tokens)))
-                parts.append(_applied(name, [self._translated(it, call, known) for it in inside]))
+                parts.append(
+                    _applied(name, [self._translated(item, call, known) for item in inside])
+                )
             elif rest.startswith("."):
                 parts.append(
                     _grouped([*(self.dimensions(name, call, known) or ())]["xyz".index(rest[-1])])

@@ -223,10 +223,8 @@ class BoundFunction(FunctionCaller):
     @property
     def usage(self) -> Usage:
         data, matches = self.context.data, self.holdings.matches
-        inputs, has_own_floats = (
-            self.behaviour.inputs_read,
-            not matches or matches.has_unmatched_floats,
-        )
+        inputs = self.behaviour.inputs_read
+        has_own_floats = not matches or matches.has_unmatched_floats
         if self.arguments.setup_us is not None:
             # `prepare` may pass on the inputs that it asks for, or weights, in another form.
             prepare = self.context.functions[str(self.configuration.variant.prepare)]
