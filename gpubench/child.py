@@ -23,8 +23,8 @@ from gpubench.errors import InputError
 _PR_SET_PDEATHSIG = 1
 _WAIT_S = 0.2
 _BOOT = "import sys; sys.path[:] = sys.argv[2:]; from gpubench.child import _main; _main()"
-# Its input ends when the parent does, even by `kill -9`. It then kills its whole process group.
-_KEEPER = "read line; kill -s KILL 0"
+# A shell whose input ends when the parent does, even by `kill -9`. It then kills its process group.
+_WATCHDOG = "read line; kill -s KILL 0"
 
 
 class ChildDied(Exception):
@@ -44,19 +44,21 @@ class Child:
                 "Running needs Linux or WSL2. Here, gpubench can only read saved runs."
             )
         # A group of their own: Ctrl-C reaches the parent alone, and one signal ends them all.
-        self._keeper = subprocess.Popen(_KEEPER, shell=True, stdin=subprocess.PIPE, process_group=0)
+        self._watchdog = subprocess.Popen(
+            _WATCHDOG, shell=True, stdin=subprocess.PIPE, process_group=0
+        )
         self._connection, theirs = Pipe()
         self._process = subprocess.Popen(
             [*wrapper, sys.executable, "-u", "-c", _BOOT, str(theirs.fileno()), *sys.path],
             stdin=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
-            process_group=self._keeper.pid,
+            process_group=self._watchdog.pid,
         )
         Thread(target=self._hang_up_at_exit, args=[theirs], daemon=True).start()
         self.send(serve)
 
     def _hang_up_at_exit(self, theirs: Connection) -> None:
-        """Forks of the process hold its end too, so its death alone would not close that."""
+        """Closes the child's end of the pipe when it dies. Its forks would keep that end open."""
         with theirs, socket.socket(fileno=os.dup(theirs.fileno())) as end:
             self._process.wait()
             end.shutdown(socket.SHUT_RDWR)
@@ -90,13 +92,13 @@ class Child:
     def close(self, grace_s: float = 0) -> None:
         """Ends the process, after `grace_s` in which it may leave by itself."""
         self._connection.close()
-        if self._keeper.returncode is None:
+        if self._watchdog.returncode is None:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(grace_s)
             with suppress(ProcessLookupError):
-                os.killpg(self._keeper.pid, signal.SIGKILL)
+                os.killpg(self._watchdog.pid, signal.SIGKILL)
             self._process.wait()
-            self._keeper.communicate()
+            self._watchdog.communicate()
 
 
 def _main() -> None:

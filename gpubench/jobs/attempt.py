@@ -30,6 +30,8 @@ Entry = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Ending:
+    """How a job went."""
+
     summary: str
     # Set if the job itself failed. A row that failed is in the results instead.
     error: str | None = None
@@ -44,10 +46,11 @@ class Reporter:
     folder: Path
     # joblib stops every job when one of its own workers is killed, so a child does the work.
     isolated: bool
-    # None removes a variable.
+    # The variables to set in that child. None removes one.
     environment: Mapping[str, str | None]
 
     def __call__(self, entry: Entry, work: Callable[[], Run]) -> float:
+        """Returns the job's best time, which a sweeper minimises."""
         self._report(entry, None)
         ending = self._in_child(work) if self.isolated else _attempt(work)
         self._report(entry, ending)
@@ -81,12 +84,15 @@ def best_time_us(results: pd.DataFrame) -> float:
 def _serve(connection: Connection) -> None:
     work, environment = connection.recv()
     for name, value in environment.items():
-        os.environ.pop(name, None)
-        os.environ.update({} if value is None else {name: value})
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     connection.send(_attempt(work))
 
 
 def _attempt(work: Callable[[], Run]) -> Ending:
+    """Does the work. An exception fails this job, and leaves the others to run."""
     from gpubench.report.notices import tally
 
     try:

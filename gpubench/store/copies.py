@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,12 @@ from gpubench.working_copy import MAX_COPIED_BYTES, WorkingCopy
 # The limit for a file that a parameter names. Any other has that of a working copy.
 MAX_DATA_FILE_BYTES = 16 * 2**30
 
-_NO_FILES: dict[str, Any] = {"source_folder": SOURCE, "sources": {}, "left_out": []}
-
 
 @dataclass
 class Copies:
     """A job's working copies, and what the manifest must say of them. `measure` has none."""
 
-    # By the folder of the run that each is saved in, such as `source` or `bases/1`.
+    # By its home, which is the folder of the run that it is saved in, such as `bases/1`.
     by_home: dict[str, WorkingCopy] = field(default_factory=dict)
     # By the same key, the unused files that are too large to be worth saving.
     left_out: dict[str, list[str]] = field(default_factory=dict)
@@ -31,6 +29,7 @@ class Copies:
     named: dict[str, dict[str, Path]] = field(default_factory=dict)
     # Returns the manifest's `against`.
     describe_revision: Callable[["Copies"], dict[str, Any]] | None = None
+    # How far the working copies had got at the last save.
     _progress: int | None = None
 
     def save(self, run_folder: Path, manifest: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,36 +38,25 @@ class Copies:
         if progress == self._progress:
             return {}
         self._progress = progress
-        before = snapshot.folder_records(manifest) if "sources" in manifest else []
-        notes: list[str] = []
-        private: list[str] = []
-        records = {}
-        for home, copy in self.by_home.items():
-            old = next((r for r in before if Path(r["source_folder"]).is_relative_to(home)), None)
-            saver = _FolderSaver(run_folder, home, copy, old or _NO_FILES | {"source_folder": home})
-            records[home] = saver.save() | {"left_out": saver.unused(self.left_out.get(home, []))}
-            notes += saver.notes
-            private += saver.private
-        if private:
-            notes.append(
-                f"Saved because the run used it, though only its owner may read it: "
-                f"{', '.join(private)}. Think of that before you send the run."
-            )
-        named = {
-            key: {text: self._file_record(path, records) for text, path in files.items()}
-            for key, files in self.named.items()
+        savers = {
+            home: _FolderSaver(run_folder, home, copy, _earlier_record(manifest, home))
+            for home, copy in self.by_home.items()
         }
-        own = records.pop(SOURCE, _NO_FILES)
-        bases = [records.pop(home) for home in list(records) if home.startswith(BASES)]
-        others = list(records.values())
+        records = {home: saver.save(self.left_out.get(home, [])) for home, saver in savers.items()}
+        named_files: dict[str, Any] = {"files": {}}
+        for key, files in self.named.items():
+            named_files[key] = {
+                text: self._file_record(path, records) for text, path in files.items()
+            }
         return {
-            **own,
-            "bases": bases,
-            "other_folders": others,
-            "files": {},
-            **named,
+            **records.get(SOURCE, _empty_record(SOURCE)),
+            "bases": [records[home] for home in records if home.startswith(BASES)],
+            "other_folders": [
+                records[home] for home in records if not home.startswith((SOURCE, BASES))
+            ],
+            **named_files,
             "against": self.describe_revision(self) if self.describe_revision else None,
-            "notes": notes,
+            "notes": _notes(savers.values()),
         }
 
     def finish(self) -> list[str]:
@@ -77,8 +65,8 @@ class Copies:
         for copy in self.by_home.values():
             unseen_reads.pin_looked_up(copy)
             for path, time_ns in copy.pinned().items():
-                is_original = path.resolve() != path
-                if is_original and (not path.exists() or path.stat().st_mtime_ns != time_ns):
+                is_link = path.resolve() != path
+                if is_link and (not path.exists() or path.stat().st_mtime_ns != time_ns):
                     notes.append(
                         f"{path.name} changed during the run, and was too large to be read from a "
                         "copy. Rows may differ in their data, so run again."
@@ -100,6 +88,29 @@ class Copies:
         return {"path": snapshot.saved_path(record, name), "sha256": digest}
 
 
+def _empty_record(home: str) -> snapshot.FolderRecord:
+    return {"source_folder": home, "sources": {}, "left_out": []}
+
+
+def _earlier_record(manifest: Mapping[str, Any], home: str) -> snapshot.FolderRecord:
+    """What the manifest already says of the files in that folder of the run."""
+    if "sources" in manifest:
+        for record in snapshot.folder_records(manifest):
+            if Path(record["source_folder"]).is_relative_to(home):
+                return record
+    return _empty_record(home)
+
+
+def _notes(savers: Collection["_FolderSaver"]) -> list[str]:
+    notes = [note for saver in savers for note in saver.notes]
+    if private := [name for saver in savers for name in saver.private]:
+        notes.append(
+            "Saved because the run used it, though only its owner may read it: "
+            f"{', '.join(private)}. Think of that before you send the run."
+        )
+    return notes
+
+
 class _FolderSaver:
     """Brings one folder of the run up to date with its working copy."""
 
@@ -114,8 +125,8 @@ class _FolderSaver:
         # The private files among those that it has saved, by their paths in the run.
         self.private: list[str] = []
 
-    def save(self) -> dict[str, Any]:
-        """Returns the folder's record."""
+    def save(self, left_out: list[str]) -> dict[str, Any]:
+        """Returns the folder's record. `left_out` names the large files that were not pinned."""
         files = {self._name(path): path for path in sorted(self._copy.pinned())}
         modules = {name: self._name(root) for name, root in self._copy.modules().items()}
         directory = self._copy.working_directory()
@@ -132,12 +143,11 @@ class _FolderSaver:
             "too_large": self._too_large,
             "modules": modules,
             "working_directory": directory_name,
+            "left_out": [name for name in left_out if name not in files],
         }
 
-    def unused(self, names: list[str]) -> list[str]:
-        return [name for name in names if name not in self._sources | self._too_large]
-
     def _name(self, path: Path) -> str:
+        """The path relative to the folder, which may start with `..`."""
         return os.path.relpath(path, self._copy.folder)
 
     def _make_room(self, levels: int) -> None:

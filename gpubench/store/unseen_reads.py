@@ -14,31 +14,11 @@ from pathlib import Path
 from gpubench.store.sendable import is_private
 from gpubench.working_copy import WorkingCopy
 
-_DATA_SUFFIXES = [
-    ".arrow",
-    ".bin",
-    ".bmp",
-    ".bz2",
-    ".exr",
-    ".feather",
-    ".gguf",
-    ".gz",
-    ".h5",
-    ".hdf5",
-    ".jpeg",
-    ".jpg",
-    ".mat",
-    ".mtx",
-    ".nc",
-    ".onnx",
-    ".parquet",
-    ".png",
-    ".pt",
-    ".safetensors",
-    ".tif",
-    ".tiff",
-    ".wav",
-]
+_DATA_SUFFIXES = (
+    *(".arrow", ".feather", ".parquet", ".h5", ".hdf5", ".nc", ".mat", ".mtx"),
+    *(".bin", ".gguf", ".onnx", ".pt", ".safetensors", ".bz2", ".gz"),
+    *(".bmp", ".exr", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".wav"),
+)
 _MOST_FOLDERS = 100
 
 
@@ -46,6 +26,7 @@ def prepare(copy: WorkingCopy) -> None:
     """Gives each file its own link, in the nearby folders that the user's Python names."""
     names = _quoted_names(copy) - {".", ".."}
     folders = [copy.folder, copy.folder.parent]
+    # The list grows as folders are opened.
     for folder in folders:
         for entry in folder.iterdir():
             is_new = entry.name in names and entry not in folders and len(folders) < _MOST_FOLDERS
@@ -54,6 +35,7 @@ def prepare(copy: WorkingCopy) -> None:
 
 
 def pin_looked_up(copy: WorkingCopy) -> None:
+    """Pins each file whose link has been followed, if the user's Python names it."""
     links = [(path, path.lstat()) for path in copy.entries(copy.tree) if path.is_symlink()]
     followed = [path for path, status in links if status.st_atime_ns > status.st_mtime_ns]
     names = _quoted_names(copy)
