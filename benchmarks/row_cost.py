@@ -68,7 +68,10 @@ def children_cpu_s() -> float:
 
 def fastest_s(checkouts: list[Path], experiment: Path, repeats: int) -> list[tuple[float, float]]:
     turns = [[run_s(checkout, experiment) for checkout in checkouts] for _ in range(repeats)]
-    return [min(runs) for runs in zip(*turns, strict=True)]
+    return [
+        (min(wall_s for wall_s, _ in runs), min(cpu_s for _, cpu_s in runs))
+        for runs in zip(*turns, strict=True)
+    ]
 
 
 def main() -> int:
@@ -87,13 +90,13 @@ def main() -> int:
         for name, (problems, knobs) in sizes.items():
             experiment = write_experiment(Path(scratch, name), problems, knobs)
             runs, count = fastest_s(checkouts, experiment, arguments.repeats), problems * knobs
-            for checkout, (wall_s, cpu_s), (single_s, _) in zip(
+            for checkout, (wall_s, cpu_s), (_, single_cpu_s) in zip(
                 checkouts, runs, singles, strict=True
             ):
                 print(
                     f"{count:,} {name}, {checkout.name}: {wall_s:.2f} s ({cpu_s:.2f} s of CPU), "
                     f"{count / wall_s:.0f} a second, "
-                    f"{1e3 * (wall_s - single_s) / count:.2f} ms for one more",
+                    f"{1e3 * (cpu_s - single_cpu_s) / count:.2f} ms of CPU for one more",
                     flush=True,
                 )
             is_met &= all(wall_s >= 2 * runs[0][0] for wall_s, _ in runs[1:])

@@ -7,6 +7,7 @@
 import ctypes
 import math
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -70,13 +71,16 @@ class Child:
 
     def has_message(self, timeout_s: float) -> bool:
         """Waits at most so long until `receive` would not block."""
-        return self._connection.poll(timeout_s)
+        # `Connection.poll` makes a whole selector, which costs more than a message does.
+        poller = select.poll()
+        poller.register(self._connection, select.POLLIN)
+        return bool(poller.poll(1e3 * max(timeout_s, 0)))
 
     def receive(self, timeout_s: float | None) -> Any:
         """The next message. Raises `TimeoutError` or `ChildDied`, with the process gone."""
         deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s
         # In short waits, because a Ctrl-C that lands on another thread does not wake this one.
-        while not self._connection.poll(min(_WAIT_S, max(0, deadline - time.monotonic()))):
+        while not self.has_message(min(_WAIT_S, deadline - time.monotonic())):
             if time.monotonic() >= deadline:
                 self.close()
                 raise TimeoutError

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
+from functools import cached_property, lru_cache
 from math import prod
 from pathlib import Path
 from typing import Any, Literal
@@ -236,6 +238,19 @@ class Kernel:
     # What the user should know, such as a flag that was dropped.
     notes: tuple[str, ...] = ()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A kernel goes to the worker and back with each row, so it is pickled only once."""
+        return _kernel_from, (self._pickled,)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps([getattr(self, field.name) for field in fields(self)])
+
     @property
     def bound_names(self) -> list[str]:
         return [each.name for group in (self.parameters, self.constants) for each in group]
+
+
+@lru_cache(maxsize=1024)
+def _kernel_from(pickled: bytes) -> Kernel:
+    return Kernel(*pickle.loads(pickled))

@@ -129,8 +129,8 @@ class GuardedArray:
         for start in (self.size_bytes, -GUARD_BYTES):
             # So few bytes are sooner fetched than compared where they lie.
             band = self._device.to_host(span[self._guard_bytes + start :][: self._guard_bytes])
-            changed_bytes, offset = mismatches(byte, band)
-            if changed_bytes:
+            if band.tobytes() != bytes([byte]) * band.size:
+                changed_bytes, offset = mismatches(byte, band)
                 index = (start + offset) // self.dtype.itemsize
                 found = WritesOutside(name, prod(self._shape), index, changed_bytes)
                 raise Failure(Status.WRONG, found)

@@ -135,6 +135,14 @@ def rms(values: np.ndarray, unit: float) -> float:
     return float(unit * np.sqrt(np.mean(sizes[sizes < 2] ** 2)))
 
 
+def _are_close(got: np.ndarray, want: np.ndarray, rtol: float, atol: float) -> np.ndarray:
+    """As `np.isclose` with `equal_nan`, whose own overhead is most of a small array's check."""
+    with np.errstate(all="ignore"):
+        got, want = got.astype(np.float64), want.astype(np.float64)
+        is_within = (np.abs(got - want) <= atol + rtol * np.abs(want)) & np.isfinite(want)
+    return np.asarray(is_within | (got == want) | (np.isnan(got) & np.isnan(want)))
+
+
 def mismatches(
     got: np.ndarray | int, want: np.ndarray, rtol: float = 0, atol: float = 0
 ) -> tuple[int, int]:
@@ -147,10 +155,10 @@ def mismatches(
     if isinstance(got, int):
         got = np.full(want.itemsize, got, np.uint8).view(want.dtype)
     got = got.reshape(-1)
+    if got.dtype == want.dtype and got.tobytes() == want.tobytes():
+        return 0, 0
     if is_float(want.dtype):
-        with np.errstate(all="ignore"):
-            wide = got.astype(np.float64), want.astype(np.float64)
-            differs = ~np.isclose(*wide, rtol=rtol, atol=atol, equal_nan=True)
+        differs = ~_are_close(got, want, rtol, atol)
     elif rtol or atol:
         distance = as_bits(np.maximum(got, want) - np.minimum(got, want))
         differs = distance > rtol * np.abs(want.astype(np.float64)) + atol

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -35,6 +36,8 @@ from gpubench.worker.supervisor import Worker
 
 if TYPE_CHECKING:
     from gpubench.store.run import Run
+
+_SWITCH_INTERVAL_S = 1e-4
 
 
 def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = None) -> Run:
@@ -145,6 +148,16 @@ class Engine:
 
 
 def _warm_up() -> None:
-    from gpubench.report.build import warm_up
+    """Imports what the report needs, without holding up the job's thread.
 
-    warm_up()
+    That thread gives up the interpreter for each message from the worker. By default it would
+    then wait 5 ms to get it back from this one.
+    """
+    usual_s = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    try:
+        from gpubench.report.build import warm_up
+
+        warm_up()
+    finally:
+        sys.setswitchinterval(usual_s)

@@ -104,13 +104,15 @@ class ResultRow(dict[str, Any]):
         else:
             columns = dict(self)
         columns["tried_s"] = self.get("tried_s")
-        columns["narrow_on"] = later.get("narrow_on") or self.get("narrow_on", "")
+        if narrow_on := later.get("narrow_on") or self.get("narrow_on"):
+            columns["narrow_on"] = narrow_on
         lines = [*self["warning"].splitlines(), *later["warning"].splitlines()]
         columns["warning"] = _joined("\n", lines)
         columns["findings"] = _joined(" ", [*self.codes, *later.codes])
         for name in _WORST_OF_CHECKS:
             known = [row[name] for row in (self, later) if row.get(name) is not None]
-            columns[name] = max(known, default=None)
+            if known:
+                columns[name] = max(known)
         return ResultRow(columns)
 
     def with_rank(self, best: bool, finalist: bool) -> ResultRow:

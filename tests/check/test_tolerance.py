@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -39,3 +41,12 @@ def test_the_default_passes_a_long_float32_sum_but_not_one_through_half_precisio
     limits = rtol, rtol * rms(want, 1e4)
     assert mismatches(np.cumsum(terms, axis=1)[:, -1], want, *limits)[0] == 0
     assert mismatches(want.astype(np.float16).astype(np.float32), want, *limits)[0] > 250
+
+
+@pytest.mark.parametrize(("rtol", "atol"), [(0, 0), (0.01, 0), (0, 1), (1e300, 1e308)])
+def test_floats_on_the_cpu_match_just_where_numpy_finds_them_close(rtol, atol):
+    values = [0.0, -0.0, 1.0, 1.005, 1.5, -1.0, 1e308, -1e308, np.inf, -np.inf, np.nan]
+    for got, want in product(values, repeat=2):
+        with np.errstate(all="ignore"):
+            is_close = np.isclose(got, want, rtol, atol, equal_nan=True)
+        assert mismatches(np.array([got]), np.array([want]), rtol, atol)[0] == (not is_close)

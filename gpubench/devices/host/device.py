@@ -114,12 +114,21 @@ class HostDevice:
     ) -> Action:
         module = self._module(kernel)
         values = [self._aligned(argument) for argument in arguments]
+        value_regions = [self._region("", value, Space.UNWATCHED) for value in values]
+        array_regions = [self._region(name, array, Space.GLOBAL) for name, array in arrays.items()]
 
         def run() -> None:
             # Not before now, so that a mistake in the binding is reported first.
             if isinstance(module, Failure):
                 raise Failure(module.status, *module.causes)
-            regions = self._regions(module, launch, arrays, values)
+            # The runtime takes the first that holds an address, so the likeliest come first.
+            regions = [
+                *module.shared_memory(launch.shared_bytes),
+                *array_regions,
+                *module.variables,
+                *module.read_only,
+                *value_regions,
+            ]
             found = (Event * len(Kind))()
             request = Request(
                 entry=module.entry,
@@ -178,18 +187,6 @@ class HostDevice:
         copy = self.allocate(len(value))
         copy[:] = np.frombuffer(value, np.uint8)
         return copy
-
-    def _regions(
-        self, module: Module, launch: Launch, arrays: Mapping[str, Array], values: Sequence[Array]
-    ) -> list[Region]:
-        """The runtime takes the first that holds an address, so the likeliest come first."""
-        return [
-            *module.shared_memory(launch.shared_bytes),
-            *(self._region(name, array, Space.GLOBAL) for name, array in arrays.items()),
-            *module.variables,
-            *module.read_only,
-            *(self._region("", value, Space.UNWATCHED) for value in values),
-        ]
 
     def _region(self, name: str, array: Array, space: Space) -> Region:
         return Region(name.encode(), self.address(array), array.nbytes, array.itemsize, space)

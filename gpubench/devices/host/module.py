@@ -45,6 +45,8 @@ class Module:
         self._base = self.entry - offsets["gpubench_entry"]
         self._shared_origin = offsets[_SHARED_ORIGIN]
         self._variables = [s for s in symbols if s["st_size"] and s.name != _SHARED_ORIGIN]
+        # By the address at which a thread's own `__shared__` variables start.
+        self._static_shared: dict[int, list[Region]] = {}
 
     @cached_property
     def variables(self) -> list[Region]:
@@ -63,9 +65,11 @@ class Module:
     def shared_memory(self, dynamic_bytes: int) -> list[Region]:
         """Where the `__shared__` variables lie for the calling thread."""
         base = self._library.gpubench_find_shared() - self._shared_origin
-        static = self._regions("STT_TLS", base, Space.SHARED)
+        if base not in self._static_shared:
+            self._static_shared[base] = self._regions("STT_TLS", base, Space.SHARED)
         dynamic = ctypes.addressof(ctypes.c_char.in_dll(self.runtime, "gpubench_dynamic_shared"))
-        return [*static, Region(b"(dynamic)", dynamic, dynamic_bytes, 0, Space.SHARED)]
+        dynamic_region = Region(b"(dynamic)", dynamic, dynamic_bytes, 0, Space.SHARED)
+        return [*self._static_shared[base], dynamic_region]
 
     @cached_property
     def read_only(self) -> list[Region]:
