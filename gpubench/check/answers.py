@@ -134,7 +134,9 @@ def _require_room(source: Runner, answers: Mapping[str, Array]) -> None:
     held = [holding.held.first for holding in source.usage.held.values()]
     arrays = [*source.data.firsts.values(), *held, *answers.values(), *answers.values()]
     needed = sum(array.size * floats.widest(array.dtype).itemsize for array in arrays)
-    if needed > source.data.device.free_bytes():
+    source.data.make_room()
+    # The truth is kept, and must leave room for a fresh draw.
+    if needed > source.data.device.free_bytes() // 2:
         raise MemoryError
 
 

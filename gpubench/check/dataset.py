@@ -27,6 +27,9 @@ from gpubench.findings.finding import Finding
 from gpubench.findings.worker import TooLarge
 from gpubench.model import CType, Kernel, Point, Status
 
+# Of the card's memory. A check holds about six copies of the data, and caches may hold as many.
+_LARGE_SHARE = 1 / 20
+
 
 @dataclass
 class Learnt:
@@ -213,6 +216,17 @@ class Dataset:
                     f"{name} is {knobs[name]} in params, but case() sets it to "
                     f"{scalars[name]}. Have case() ask for {name}, or drop one."
                 )
+
+    @property
+    def is_large(self) -> bool:
+        answers = (reference.values for reference in self.references.values())
+        size_bytes = sum(array.nbytes for array in (*self.firsts.values(), *answers))
+        return bool(size_bytes > _LARGE_SHARE * self.device.info.memory_bytes)
+
+    def make_room(self) -> None:
+        """Empties CuPy's and PyTorch's caches of memory, since neither can use the other's."""
+        if self.is_large:
+            self.device.release()
 
     def inputs_hash(self) -> str:
         """A checksum of the inputs, as the checks hold them."""

@@ -205,14 +205,16 @@ def overwrite(device: Device, array: Any, values: Array) -> None:
     target.view(dtype)[...] = device.to_host(values) if is_on_host else device.xp.asarray(values)
 
 
-def poison_free_memory(device: Device, blocks: list[tuple[int, int]]) -> None:
+def poison_free_memory(device: Device, blocks: list[tuple[int, int]], for_tensors: bool) -> None:
     """Fills the memory that the next requests will get. `blocks` has each one's size and byte.
 
     An allocator hands back what was last freed, which is often a rival's right answer.
+    Large results that are all tensors need only PyTorch's, and CuPy's would take up their room.
     """
     taken = []
+    is_large = sum(size_bytes for size_bytes, _ in blocks) > 1 << 30
     with suppress(MemoryError):
-        for size_bytes, byte in blocks * 2:
+        for size_bytes, byte in [] if for_tensors and is_large else blocks * 2:
             taken.append(block := device.xp.empty(size_bytes, np.uint8))
             device.fill(block, byte)
     taken.clear()

@@ -308,6 +308,7 @@ class BoundVariant(ABC):
         self.restore(copies)
         self.device.perturb(poison, reverse=poison == POISONS[1])
         if self.runs_host_code:
+            self.data.make_room()
             self._poison_free_memory(poison)
             # Another stream need not wait for the poison.
             self.device.synchronize()
@@ -315,6 +316,8 @@ class BoundVariant(ABC):
         run()
         self.device.synchronize()
         self.launch_s = time.perf_counter() - start
+        if self.runs_host_code:
+            self.data.make_room()
         self._enter()
 
     def _poison_free_memory(self, poison: int) -> None:

@@ -98,6 +98,7 @@ class Checking:
         steps, problem = self._steps, self._problem
         configuration, compiled = self._batch.rows[row]
         steps.announce(Activity("setting up", row, allowance_s=None))
+        problem.data.make_room()
         strength.refuse_input_as_answer(problem.data)
         if problem.first and problem.first.configuration == configuration:
             bound = self._outcomes.bound[row] = problem.first.on(problem.data)
@@ -206,6 +207,10 @@ class Checking:
         def set_up() -> BoundVariant:
             nonlocal unseen
             unseen = unseen or self._drawn_again(row) or self._made_up_for(bound)
+            if bound.data.is_large:
+                # Making room has emptied the allocators, whose filling would look like more work.
+                bound.restore(range(1))
+                bound.action_on(0)()
             # With no other data, a new set-up still shows what its workspace keeps.
             return self._on(row, bound, unseen or self._problem.data)
 

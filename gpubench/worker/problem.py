@@ -217,6 +217,7 @@ class ProblemData:
         if not self.may_draw:
             return None
         self._draws += 1
+        self.data.make_room()
         data = self._dataset((*self.seed, self._draws))
         if data.inputs_hash() == self._inputs_hash:
             self.may_draw = False
@@ -225,6 +226,7 @@ class ProblemData:
             return data
         first = self.first.on(data) if self.first and self.has_reference else None
         data = answers.with_answers_from(self.source.on(data), "", first)
+        data.make_room()
         # A first variant that replays its answer must not make the others wrong.
         is_replayed = data.fingerprint()[1:] == self.fingerprint[1:] and not data.declared
         return None if is_replayed else data

@@ -34,6 +34,7 @@ class Timing:
     def run(self, rows: list[int], second_measurement: SecondMeasurement) -> dict[str, Any]:
         """Returns facts about the card, for the manifest."""
         steps, batch, stopwatch = self._steps, self._batch, self._stopwatch
+        self._problem.data.make_room()
         timer = Timer(
             steps.device,
             self._outcomes.columns["timing"],

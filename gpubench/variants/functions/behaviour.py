@@ -17,6 +17,8 @@ class Behaviour:
     inputs_written: frozenset[str] = frozenset()
     # The bytes of each array and gradient that a call makes.
     returned_sizes: list[int] = field(default_factory=list)
+    # Whether those all come from PyTorch.
+    returns_only_tensors: bool = False
     is_random: bool = False
     # Whether it replays CUDA graphs of its own, whose next call overwrites the last one's results.
     has_own_graphs: bool = False

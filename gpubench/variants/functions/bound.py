@@ -15,7 +15,7 @@ from gpubench.check.runner import Effects, Usage
 from gpubench.devices import foreign
 from gpubench.devices.arrays import Array, number_dtype
 from gpubench.devices.protocol import Action
-from gpubench.devices.pytorch import float64
+from gpubench.devices.pytorch import float64, tensors
 from gpubench.devices.pytorch.memory import ran_out
 from gpubench.errors import Failure
 from gpubench.findings import functions as found
@@ -51,6 +51,7 @@ class BoundFunction(FunctionCaller):
         outcome = self.invocation(0).outcome
         arrays = [*results.by_place(outcome.result).values(), *outcome.gradients.values()]
         self.behaviour.returned_sizes = [getattr(array, "nbytes", 0) for array in arrays]
+        self.behaviour.returns_only_tensors = all(map(tensors.is_tensor, arrays))
         self._drop_results(range(1))
 
     @property
@@ -206,7 +207,7 @@ class BoundFunction(FunctionCaller):
             (size_bytes, poison_for(dtypes.get(size_bytes, np.dtype("float32")), poison))
             for size_bytes in self.behaviour.returned_sizes
         ]
-        foreign.poison_free_memory(self.device, blocks)
+        foreign.poison_free_memory(self.device, blocks, self.behaviour.returns_only_tensors)
 
     def _check_inputs(self, copy: int) -> None:
         super()._check_inputs(copy)
