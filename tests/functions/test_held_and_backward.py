@@ -318,3 +318,30 @@ def test_problems_name_their_points():
 def test_may_change_must_name_an_input():
     with pytest.raises(InputError, match="Did you mean 'dy'"):
         gpubench.measure([lambda x, dy: x * dy] * 2, (R(8), R(8)), may_change=["dyy"])
+
+
+class Recurrent(nn.Module):
+    """Each call replaces its state with a new tensor."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear, self.hidden = nn.Linear(16, 16), R(8, 16)
+
+    def forward(self, x):
+        self.hidden = torch.tanh(self.linear(x) + self.hidden)
+        return 2 * self.hidden
+
+
+class Forgetful(Recurrent):
+    def forward(self, x):
+        return 2 * torch.tanh(self.linear(x) + self.hidden)
+
+
+def test_a_state_that_each_call_replaces_is_put_back():
+    model = Recurrent().requires_grad_(False)
+    same, forgetful = copy.deepcopy(model), copy.deepcopy(model)
+    forgetful.__class__ = Forgetful
+    found = verdicts({"model": model, "same": same, "forgetful": forgetful}, inputs=(R(8, 16),))
+    assert found[:2] == ["right", "right"]
+    assert "wrong" in found[2]
+    assert model.hidden.dtype == torch.float32

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpubench.devices import pytorch
 
@@ -28,6 +28,33 @@ def other_attributes(module: Any) -> Iterator[tuple[str, Any]]:
         for name, value in vars(inner).items():
             if name not in ("_parameters", "_buffers", "_modules"):
                 yield prefix + name, value
+
+
+class Binding(NamedTuple):
+    """A module's attribute or buffer, and the tensor that it once had."""
+
+    attributes: dict[str, Any]
+    name: str
+    tensor: Any
+
+    @property
+    def is_replaced(self) -> bool:
+        return self.attributes.get(self.name) is not self.tensor
+
+    def restore(self) -> None:
+        self.attributes[self.name] = self.tensor
+
+
+def bindings(module: Any) -> Iterator[Binding]:
+    """Those of it and of the modules in it, apart from tensors that autograd is following."""
+    for inner in module.modules():
+        # TorchScript keeps its buffers in C++.
+        for attributes in (
+            each for each in (vars(inner), inner._buffers) if isinstance(each, dict)
+        ):
+            for name, value in attributes.items():
+                if isinstance(value, pytorch.loaded().Tensor) and not value.requires_grad:
+                    yield Binding(attributes, name, value)
 
 
 def layers_in_training(module: Any) -> Iterator[str]:

@@ -299,6 +299,7 @@ class BoundFunction(FunctionCaller):
                 raise MemoryError from None
             return {}
         finally:
+            self.holdings.restore_carried()
             self._enter()
 
     def _run_in_float64(self, coarsest: str) -> dict[str, Array]:

@@ -160,10 +160,11 @@ class FunctionCaller(BoundVariant):
         return [each.held for each in self.holdings.by_name.values()]
 
     def _before_call(self) -> Callable[[], None]:
-        if not (self.behaviour.is_random or self.behaviour.has_own_graphs):
+        if not (self.behaviour.is_random or self.behaviour.has_own_graphs or self.holdings.carried):
             return lambda: None
 
         def before() -> None:
+            self.holdings.restore_carried()
             if self.behaviour.has_own_graphs:
                 compiler.begin_step()
             if self.behaviour.is_random and self.is_checking:
@@ -247,12 +248,14 @@ class FunctionCaller(BoundVariant):
         step = compiler.own_graphs_step()
         self.arguments.reset(0, POISONS[0])
         self.restore(range(1))
+        bindings = self.holdings.bindings()
         self.invocation(0)()
         self._keep_switches()
         self.device.synchronize()
+        self.holdings.carried = [each for each in bindings if each.is_replaced]
         if compiler.own_graphs_step() != step:
             self.behaviour.has_own_graphs = True
-            self.invocation(0).before = self._before_call()
+        self.invocation(0).before = self._before_call()
 
     def _inputs_read(self) -> frozenset[str]:
         """Those that it is given, less any tensors that PyTorch saw it leave alone."""

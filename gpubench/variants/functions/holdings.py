@@ -27,6 +27,8 @@ class Holdings:
         self.modules: list[Any] = []
         self.generators: list[Any] = []
         self.has_own_kernels = False
+        # The tensors that each call replaces, such as a hidden state, as the first call left them.
+        self.carried: list[modules.Binding] = []
 
     def find(self, roots: Iterable[Named], is_late: bool = False) -> None:
         """Adds what can be reached from these objects."""
@@ -153,6 +155,13 @@ class Holdings:
             if with_parameters or not each.is_parameter or each.held.is_written
         )
         return [held for held in arrays if held.has_changed()]
+
+    def bindings(self) -> list[modules.Binding]:
+        return [each for module in self.modules for each in modules.bindings(module)]
+
+    def restore_carried(self) -> None:
+        for binding in self.carried:
+            binding.restore()
 
     def rewind_generators(self) -> None:
         for generator in self.generators:
