@@ -9,6 +9,7 @@ import pytest
 from recorded import ROOT
 
 import gpubench
+from gpubench.devices.pytorch import cpp_extension
 
 FOLDER = ROOT / "experiments" / "kernelbench"
 tries = runpy.run_path(FOLDER / "listing.py")["tries"]
@@ -100,7 +101,7 @@ extension = load_inline("one_name", source, functions=["rectified"])
 
 @pytest.mark.gpu
 def test_on_a_card_no_solution_harms_the_next(tmp_path, monkeypatch):
-    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "extensions"))
+    monkeypatch.setattr(cpp_extension, "root", lambda: tmp_path / "extensions")
     call = "return extension.rectified(self.norm(self.linear(x)))"
     solutions = {
         "right extension": solution(call, INLINE.format("x.relu()")),
