@@ -3,6 +3,7 @@
 import gc
 import os
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from pkgutil import resolve_name
@@ -44,6 +45,13 @@ def serve(connection: Connection) -> None:
             if batch.problem != last.problem and _is_unfit(runner, last, device, first_free_bytes):
                 connection.send(Finished(is_declined=True))
                 return
+
+
+def serve_with_pytorch(connection: Connection) -> None:
+    """Imports PyTorch while it waits for its card."""
+    with suppress(ImportError):
+        import_module("torch")
+    serve(connection)
 
 
 def _is_unfit(runner: BatchRunner, last: Batch, device: Device, first_free_bytes: int) -> bool:

@@ -11,7 +11,7 @@ from gpubench.findings.worker import DeviceFailed, ProcessEnded, SetUpTimedOut, 
 from gpubench.model import Activity, Card, Status
 from gpubench.worker import head_start
 from gpubench.worker.messages import Batch, Finished, Outcome
-from gpubench.worker.process import serve
+from gpubench.worker.process import serve, serve_with_pytorch
 
 # Long enough for a profiler to write what it gathered.
 _TOOL_EXIT_S = 120
@@ -60,6 +60,8 @@ class Worker:
     ) -> None:
         self._card, self._wrapper, self._lazy = card, wrapper, lazy
         self._child: Child | None = None
+        # The next process, if it has been started ahead. It has not touched the card.
+        self._successor: Child | None = None
         self._ready = False
         self.facts: dict[str, Any] = {}
         # By problem, why its `case()` failed.
@@ -73,6 +75,8 @@ class Worker:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self.stop(gently=error_type is None)
+        if self._successor:
+            self._successor.close()
 
     def run(self, batch: Batch) -> dict[int, Outcome]:
         """An outcome for each of the batch's rows."""
@@ -98,6 +102,9 @@ class Worker:
         """Gathers outcomes until the batch ends. Returns why, if that was too early."""
         child = self._ready_child()
         child.send(batch)
+        if batch.extension_folders and self._card.info.kind == "cuda" and not self._successor:
+            # A process that loads an extension is replaced, and most of a start is imports.
+            self._successor = Child(serve_with_pytorch)
         last = Activity("starting", allowance_s=None)
         timeout_s, setup_timeout_s = batch.settings.timeout_s, batch.settings.setup_timeout_s
         limit_s = None
@@ -137,7 +144,8 @@ class Worker:
         if self._wrapper:
             self._child = Child(serve, self._wrapper())
         else:
-            self._child = head_start.take() or Child(serve)
+            self._child = self._successor or head_start.take() or Child(serve)
+            self._successor = None
         self._ready = False
         self._child.send(self._card)
         return self._child
