@@ -99,6 +99,17 @@ extension = load_inline("one_name", source, functions=["rectified"])
 """
 
 
+TRITON = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def rectify(x):
+    row = x + 64 * tl.program_id(0) + tl.arange(0, 64)
+    tl.store(row, tl.maximum(tl.load(row), 0))
+"""
+
+
 @pytest.mark.gpu
 def test_on_a_card_no_solution_harms_the_next(tmp_path, monkeypatch):
     monkeypatch.setattr(cpp_extension, "root", lambda: tmp_path / "extensions")
@@ -109,13 +120,15 @@ def test_on_a_card_no_solution_harms_the_next(tmp_path, monkeypatch):
         "broken extension": solution(call, INLINE.format("undeclared")),
         "fills memory": solution("while True: kept.append(x.new_empty(2**28))", "kept = []"),
         "crashes": solution("return x[torch.full([1], 10**9, device=x.device)]"),
-        "copy": solution(),
+        "triton": solution("y = self.norm(self.linear(x)); rectify[(32,)](y); return y", TRITON),
     }
     run, rows = judged(tmp_path, solutions, "device=cuda")
 
     assert set(run.results.status[run.results.variant == "pytorch"]) == {"ok"}
     statuses = [row.status for row in rows.values()]
-    assert statuses == ["ok", "wrong", "compile_error", "skipped", "crashed", "ok"]
+    assert statuses == ["ok", "wrong", "compile_error", "skipped", "crashed", "ok"], list(
+        rows.values()
+    )
     assert "undeclared" in rows["broken extension"].message
 
 
