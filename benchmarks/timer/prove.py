@@ -3,7 +3,7 @@
     python benchmarks/timer/prove.py FOLDER [STUDY ...] [--quick]
 
 It needs a GPU, and `pip install torch triton kernel_tuner cuda-bench`. With `--quick` it takes
-about 100 s: it has a fifth of the pairs and one turn of `speed`, and no `scale` or NVBench.
+about 90 s: it has a fifth of the pairs and one turn of `speed`, and no `scale` or NVBench.
 """
 
 import argparse

@@ -13,12 +13,12 @@ from gpubench.model import FAILURES, DeviceInfo, Kernel, Phase, Row, Status, lab
 from gpubench.store.columns import COUNT_PREFIX, PARAM_PREFIX, RATE_PREFIX
 from gpubench.store.row import ResultRow, interval_columns
 from gpubench.timing.statistics import (
-    fair,
-    in_own_memory,
     interval,
     paired,
     repetition_logs,
     verdict,
+    widened_for_addresses,
+    widened_for_methods,
 )
 from gpubench.variants.variant import Configuration
 from gpubench.worker.messages import Outcome
@@ -161,8 +161,8 @@ class _Times:
         own, other = self._outcomes[position], self._outcomes[reference]
         speedup = interval(paired(self._logs[reference], self._logs[position]))
         if reference != position and (own.returns_outputs or other.returns_outputs):
-            speedup = in_own_memory(speedup)
-        speedup = fair(speedup, other.columns, own.columns)
+            speedup = widened_for_addresses(speedup)
+        speedup = widened_for_methods(speedup, other.columns, own.columns)
         columns: Row = interval_columns(f"{prefix}speedup", "", speedup)
         if reference != position and other.columns["timer"] == own.columns["timer"]:
             columns[f"{prefix}verdict"] = verdict(speedup, self._margin)

@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 
 from gpubench.model import Row
-from gpubench.timing.statistics import Interval, fair, interval, unpaired, verdict
+from gpubench.timing.statistics import Interval, interval, unpaired, verdict, widened_for_methods
 
 # Two processes place their buffers differently, so the same kernel differs between them by more
 # than either's samples show. benchmarks/compare_drift.py measures by how much.
@@ -93,7 +93,7 @@ def within_job(row: Row, other: Row, baseline: str, margin: float) -> Speedup | 
             return replace(paired, value=quotient.value)
         ends = [paired.low, paired.high, quotient.value]
     else:
-        quotient = fair(quotient, other, row)
+        quotient = widened_for_methods(quotient, other, row)
         ends = [quotient.low, quotient.high]
         if sm_clocks_differ(row, other):
             # The part of a time that follows the SM clock is anything from none to all.

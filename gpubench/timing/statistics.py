@@ -91,7 +91,9 @@ def unpaired(reference: Interval, own: Interval) -> Interval:
     return _around(np.log(reference.value / own.value), half_width)
 
 
-def fair(speedup: Interval, reference: Mapping[str, Any], own: Mapping[str, Any]) -> Interval:
+def widened_for_methods(
+    speedup: Interval, reference: Mapping[str, Any], own: Mapping[str, Any]
+) -> Interval:
     """Widens the interval to hold the ratio of two rows' single launches, if their methods differ.
 
     A graph, eager launches and launches timed alone each have a slightly different overhead.
@@ -104,7 +106,7 @@ def fair(speedup: Interval, reference: Mapping[str, Any], own: Mapping[str, Any]
     return Interval(speedup.value, min(speedup.low, low), max(speedup.high, high))
 
 
-def in_own_memory(speedup: Interval) -> Interval:
+def widened_for_addresses(speedup: Interval) -> Interval:
     """Widens the interval for rows that allocate their results, whose addresses bias each a bit."""
     half_width = np.hypot(np.log(speedup.high / speedup.value), _OWN_MEMORY_BIAS)
     return _around(np.log(speedup.value), half_width)

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import time
 import weakref
 from fractions import Fraction
 from types import MappingProxyType, SimpleNamespace
@@ -273,3 +274,21 @@ def test_a_notebooks_builtins_are_not_held_by_its_functions(monkeypatch):
     assert holds_arrays(lambda x: x * X)
     odd = type("Odd", (), {"__module__": property()})()
     assert not holds_arrays(lambda: odd)
+
+
+def test_a_rival_of_half_a_second_is_called_at_most_eight_times(monkeypatch):
+    """With the three samples of its graph, that makes 5.5 s."""
+    stopwatch, calls = scripted.Stopwatch(), []
+    monkeypatch.setattr(scripted, "Stopwatch", lambda: stopwatch)
+    triton = SimpleNamespace(CompiledKernel=SimpleNamespace(launch_metadata=None))
+    monkeypatch.setitem(sys.modules, "triton.compiler", triton)
+
+    def rival(x):
+        if not stopwatch.capturing:
+            calls.append("run")
+            time.sleep(0.15)
+        return costing(500_000)(x)
+
+    rows = rows_for({"quick": costing(50), "rival": rival})
+    assert (rows.rounds["rival"], rows.verdict["rival"]) == (3, "slower")
+    assert len(calls) <= 8

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
-from operator import attrgetter
+from operator import attrgetter, is_
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,10 @@ class Originals:
         """Undoes the user's patches, and returns their names."""
         names = []
         for path, owner, saved in self._saved:
-            for name, value in list(vars(owner).items()):
+            now = vars(owner)
+            if len(now) == len(saved) and all(map(is_, now.values(), saved.values())):
+                continue
+            for name, value in list(now.items()):
                 if value is saved.get(name) or not _is_patch(owner, name, value, saved):
                     continue
                 names.append(f"{path}.{name}")

@@ -1,6 +1,7 @@
 """A function bound to its data: what it returns and changes, as the check needs to see that."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -21,6 +22,7 @@ from gpubench.errors import Failure
 from gpubench.findings import functions as found
 from gpubench.findings.finding import Finding
 from gpubench.model import ObservedKernel, Status
+from gpubench.timing.schedule import LONG_LAUNCH_US
 from gpubench.usercode import asks_for
 from gpubench.variants.bound import BindContext, BoundVariant
 from gpubench.variants.functions import results
@@ -386,7 +388,11 @@ class BoundFunction(FunctionCaller):
 
     def identify(self, seen: Sequence[ObservedKernel]) -> None:
         self.restore(range(1))
-        for kernel, launch in compiled_during(self.action_on(0), seen):
+        call, stopwatch = self.action_on(0), self.device.stopwatch
+        if stopwatch and self.launch_s * 1e6 > LONG_LAUNCH_US:
+            # A capture shows the same kernels, without the wait for them.
+            call = partial(stopwatch.graph, [call])
+        for kernel, launch in compiled_during(call, seen):
             self.launched.setdefault(kernel.build, (kernel, launch))
 
 
