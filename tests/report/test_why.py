@@ -65,6 +65,7 @@ SIGNS = [
     ("more L2 traffic", Source.PROFILER, {"counter_l2_sectors": (6e7, 2e7)}),
     ("more on-chip accesses", Source.PROFILER, {"counter_l1_cycles": (6e7, 2e7)}),
     ("atomic contention", Source.PROFILER, {"counter_shared_atomic_cycles": (5e7, 1e6)}),
+    ("idle SMs", Source.COMPILER, {"blocks": (32, 128)}),
     ("idle SMs", Source.PROFILER, {"counter_sm_busy": (0.3, 0.95)}),
     ("no tensor cores", Source.COMPILER, {"arithmetic": ("float32", "tensor float16")}),
     ("narrow loads", Source.COMPILER, {"load_width_bytes": (4, 16)}),

@@ -45,6 +45,7 @@ def causes(gap: Gap) -> list[Share]:
         _outside_kernels,
         _occupancy,
         _idle_sms,
+        _too_few_blocks,
         memory_rules.evidence,
         _divergence,
         _instructions,
@@ -141,6 +142,17 @@ def _idle_sms(gap: Gap) -> Iterator[Evidence]:
             Source.PROFILER,
         )
         yield Evidence(Cause.IDLE_SMS, *figures, most_us=gap.if_proportional_us(busy[1] / busy[0]))
+
+
+def _too_few_blocks(gap: Gap) -> Iterator[Evidence]:
+    """Without the profiler, one kernel's grid still shows how many SMs get no block at all."""
+    blocks, sm_count = gap.both("blocks"), gap.run.manifest["device"]["sm_count"]
+    if not blocks or gap.counted("sm_busy") or len(gap.slow["kernels"].splitlines()) > 1:
+        return
+    slow, fast = (min(count, sm_count) for count in blocks)
+    if 0 < slow <= fast / CLEAR_RATIO and not gap.memory_is_saturated:
+        figures = f"blocks for {{}} of {sm_count} SMs", str(slow), str(fast), Source.COMPILER
+        yield Evidence(Cause.IDLE_SMS, *figures, most_us=gap.if_proportional_us(fast / slow))
 
 
 def _waits(gap: Gap) -> Iterator[Evidence]:
