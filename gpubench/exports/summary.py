@@ -15,10 +15,13 @@ def summary_table(saved: SavedRun) -> TextTable | None:
     if not any(map(_has_mean, found)):
         return None
     varied = [name for name in varied_conditions(found) if name != "baseline"]
+    # `where: false` leaves a variant declared, and gives it no rows.
+    with_rows = {row["variant"] for job in saved.jobs for row in job.rows}
     lines = [
         {name: getattr(ranking.conditions, name) for name in varied} | _cells(ranking, standing)
         for ranking in found
         for standing in ranking.standings
+        if standing.variant in with_rows
     ]
     columns = [
         TextColumn(heading, [line[heading] for line in lines], heading in _NUMERIC)

@@ -62,6 +62,12 @@ def test_a_variant_that_failed_on_a_problem_has_no_mean_and_its_cause_is_given(r
     assert re.search(r"^- wrong: padded .*n=8192.*: it is 0$", text, re.MULTILINE)
 
 
+def test_a_variant_without_rows_is_left_out_of_the_summary(run, edit):
+    edit(run, rows=lambda rows: rows[rows.variant != "tiled"])
+    summary, _ = tables_in(export(run, "markdown"))
+    assert [line["variant"] for line in summary] == ["naive", "padded"]
+
+
 def test_a_narrow_row_has_its_condition_in_each_line_that_calls_it_faster(run, edit):
     def narrow(rows):
         rows.loc[rows.variant == "padded", ["findings", "warning"]] = ["narrow", "not for zeros"]
