@@ -20,6 +20,7 @@ FOLDER = ROOT / "experiments" / "matmul"
 PLAIN, AMPERE = ["naive", "shared_tiles"], ["mma", "async_copies"]
 HOPPER = ["wgmma", "specialised", "persistent", "clusters", "late_stores"]
 RIVALS = ["cublas", "triton"]
+LLAMA = "+problems=llama3_8b"
 
 
 def run(folder, *overrides, without=()):
@@ -28,10 +29,11 @@ def run(folder, *overrides, without=()):
 
 
 @cache
-def configurations(sm_count=132):
+def configurations(sm_count=132, *overrides):
     """Those that an H100 would time, each with its problem's n."""
     card = replace(host_card().info, kind="cuda", sm_count=sm_count)
-    problems = plan(compose_job(FOLDER, []).experiment, card, lambda builds: [None] * len(builds))
+    experiment = compose_job(FOLDER, overrides).experiment
+    problems = plan(experiment, card, lambda builds: [None] * len(builds))
     return [(it.params["n"], each) for it in problems if not it.check_only for each in it]
 
 
@@ -77,6 +79,15 @@ def test_four_stages_of_the_largest_tile_fit_an_h100():
     assert needed <= host_card().info.shared_bytes_per_block
 
 
+@pytest.mark.parametrize("knobs", [{"width": 224}, {"columns": 48}])
+def test_the_largest_tiles_for_a_models_shapes_fit_an_h100_and_spill_nothing(knobs):
+    rows = (each for _, each in configurations(132, LLAMA))
+    configuration = next(each for each in rows if knobs.items() <= each.knobs.items())
+    kernel = compile_kernel(configuration.build, "sm_90")
+    needed = configuration.launch.shared_bytes + kernel.shared_bytes
+    assert needed <= host_card().info.shared_bytes_per_block and kernel.stack_bytes == 0
+
+
 @pytest.mark.parametrize("sm_count", [114, 132])
 def test_persistent_blocks_are_all_resident_and_need_no_extra_round(sm_count):
     rows = [(n, it) for n, it in configurations(sm_count) if it.variant.name in HOPPER[2:]]
@@ -104,7 +115,7 @@ def test_a_rung_is_skipped_unless_the_card_and_the_size_suit_it(arch, n, running
         tiles = {"tile_m": 128, "tile_n": 128} if variant.name in HOPPER else {}
         try:
             if variant.prepare:
-                functions[variant.prepare](SimpleNamespace(arch=arch), n, **tiles)
+                functions[variant.prepare](SimpleNamespace(arch=arch), n, n, **tiles)
         except gpubench.Skip:
             return False
         return True
@@ -116,7 +127,13 @@ def test_a_rung_is_skipped_unless_the_card_and_the_size_suit_it(arch, n, running
 def row(variant, time_us, n=4096, parent="", burst_us=None, energy_mj=None):
     """A made-up result, good to a thousandth."""
     made = {"variant": variant, "param_n": n, "parent": parent, "knobs": "", "status": "ok"}
-    made |= {"best": True, "ops": 2 * n**3, "gops_per_s": 2 * n**3 / time_us / 1000}
+    made |= {
+        "problem": f"n={n}",
+        "problem_name": "",
+        "best": True,
+        "ops": 2 * n**3,
+        "gops_per_s": 2 * n**3 / time_us / 1000,
+    }
     made |= {"load": "sustained" if burst_us else "burst", "burst_us": burst_us or float("nan")}
     for name, unit, value in ("time", "us", time_us), ("energy", "mj", energy_mj or float("nan")):
         ends = {"": 1, "_low": 0.999, "_high": 1.001}
@@ -138,6 +155,21 @@ def test_the_answer_sets_our_best_kernel_against_each_rival():
     assert "clearly faster at n = 4,096." in text
     assert "Triton reaches 125.0% at n = 4,096" in text
     assert "Add load=sustained" in text
+
+
+def test_over_many_shapes_the_answer_has_the_mean_of_our_best_and_each_rungs_largest_gain():
+    rows = []
+    for m, (wide_us, narrow_us) in enumerate([(400, 50), (125, 200), *[(100, 100)] * 3], start=1):
+        shape = {"problem": f"m={m}", "problem_name": f"shape {m}", "param_m": m}
+        made = row("cublas", 100), row("wgmma", wide_us), row("clusters", narrow_us, parent="wgmma")
+        rows += [each | shape for each in made]
+    assert answer(*rows).splitlines()[:3] == [
+        "Over 5 problems, our best kernels reach 109.9% of cuBLAS's speed "
+        "(geometric mean, 109.8% to 109.9%).",
+        "They are clearly faster at 1, and clearly slower at 1. "
+        "The lowest share is 80.0%, at shape 2.",
+        "Where each rung gains most: At shape 1, clusters is 8× faster than wgmma.",
+    ]
 
 
 def test_a_lead_within_the_margin_is_no_win():
@@ -202,3 +234,14 @@ def test_every_rung_is_right_when_blocks_take_several_tiles_and_the_last_are_par
     expected = ["shared_tiles", *AMPERE * (arch >= 80), *HOPPER * (arch == 90)]
     assert set(rows.variant[rows.status == "ok"]) - set(RIVALS) == set(expected)
     assert set(rows.spill_bytes[rows.variant.isin(HOPPER)].dropna()) <= {0}
+
+
+@pytest.mark.gpu
+def test_the_rungs_for_a_models_shapes_are_right_at_shapes_that_fit_no_tile(tmp_path):
+    fewer = "where='m <= 512 and n <= 4096 and k <= 4096'", "budget_s=0.01"
+    result = run(tmp_path, "device=cuda", LLAMA, *fewer, "small.m=[13,27,300]", "small.k=1096")
+    rows = result.results
+    assert set(rows.status) <= {"ok", "skipped"}
+    assert not rows.findings.str.contains("narrow").any()
+    if result.manifest["device"]["arch"] == "sm_90":
+        assert {"narrow_tiles", "few_rows"} <= set(rows.variant[rows.status == "ok"])
