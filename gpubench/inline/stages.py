@@ -26,6 +26,9 @@ from gpubench.worker.batch import BatchRunner
 from gpubench.worker.messages import Batch, Outcome
 from gpubench.worker.supervisor import Stop, Worker
 
+# Python 3.12 starts with some hundreds of frozen objects. A program that freezes has far more.
+_FROZEN_BY_PYTHON = 2000
+
 
 @contextmanager
 def borrowed(card: Card) -> Iterator[GlobalGenerators]:
@@ -47,7 +50,7 @@ def borrowed(card: Card) -> Iterator[GlobalGenerators]:
         undo.callback(_set_switches, device, device.switches.read())
         # So that a collection need not search the user's objects, which takes a tenth of a second.
         # A caller who has frozen some has seen to that, and unfreezing would undo it.
-        if not gc.get_freeze_count():
+        if gc.get_freeze_count() < _FROZEN_BY_PYTHON:
             gc.freeze()
             undo.callback(gc.unfreeze)
         yield GlobalGenerators(device, are_shared)

@@ -296,6 +296,18 @@ class TestTheCallersProcess:
             if not was_frozen:
                 gc.unfreeze()
 
+    def test_a_compiled_function_with_a_counter_is_not_compiled_at_every_call(self):
+        graphs, calls = [], [0]
+
+        def counting(x):
+            calls[0] += 1
+            return x * 2
+
+        torch.compiler.reset()
+        compiled = torch.compile(counting, backend=lambda graph, _: graphs.append(graph) or graph)
+        assert verdicts([lambda x: x + x, compiled], R(8)) == ["right"] * 2
+        assert 1 <= len(graphs) <= 2
+
     def test_a_variant_that_sets_the_precision_is_told_so(self):
         def quick(x):
             torch.set_float32_matmul_precision("high")

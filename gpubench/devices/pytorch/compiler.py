@@ -7,12 +7,8 @@ from typing import Any
 
 from gpubench.devices import pytorch
 
-# By default the second shape gets code for any shape, and the ninth gets plain PyTorch.
-_EACH_SHAPE_ALONE = {
-    "automatic_dynamic_shapes": False,
-    "recompile_limit": 1 << 20,
-    "accumulated_recompile_limit": 1 << 20,
-}
+# Past these limits a function runs as plain PyTorch. Each row gets so many more compiles.
+_LIMITS = {"recompile_limit": 8, "accumulated_recompile_limit": 256}
 
 
 def _dynamo() -> Any:
@@ -20,10 +16,13 @@ def _dynamo() -> Any:
     return sys.modules.get("torch._dynamo")
 
 
-def compile_each_shape_alone() -> None:
+def compile_as_if_alone() -> None:
+    """Makes the next compile blind to earlier rows, whose shapes would make it dynamic."""
     if dynamo := _dynamo():
-        for name, value in _EACH_SHAPE_ALONE.items():
-            setattr(dynamo.config, name, value)
+        dynamo.pgo.reset_code_state()
+        for name, more in _LIMITS.items():
+            limit = max(getattr(dynamo.config, name), _most_versions(dynamo) + more)
+            setattr(dynamo.config, name, limit)
 
 
 @contextmanager
@@ -32,7 +31,7 @@ def borrowing() -> Iterator[None]:
     if not (dynamo := _dynamo()):
         yield
         return
-    saved = {name: getattr(dynamo.config, name) for name in _EACH_SHAPE_ALONE}
+    saved = {name: getattr(dynamo.config, name) for name in _LIMITS}
     limit = saved["recompile_limit"]
     if _has_code_for_any_shape(dynamo) or _most_versions(dynamo) > limit:
         dynamo.reset()

@@ -200,7 +200,6 @@ class FunctionCaller(BoundVariant):
 
     def warm_up(self) -> None:
         """The first call is watched, and may set things up. The second is like all later ones."""
-        compiler.compile_each_shape_alone()
         self._enter()
         self._keep_switches()
         try:
@@ -240,7 +239,7 @@ class FunctionCaller(BoundVariant):
             self.holdings.drop_gradients()
 
     def _second_call(self) -> None:
-        compiler.compile_each_shape_alone()
+        compiler.compile_as_if_alone()
         if self.context.data.context.mode == "backward":
             compiler.allow_repeated_backward()
         # The launches are made anew, now that its gradients and its held tensors are known.
