@@ -1,0 +1,1 @@
+constexpr float FACTOR = 2;
