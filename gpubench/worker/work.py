@@ -84,7 +84,10 @@ def _limits(
 def _kernel_columns(seen: Sequence[ObservedKernel], device: DeviceInfo) -> Row:
     if not seen:
         return {}
-    main = max(seen, key=lambda each: each.launch.blocks * each.launch.block_threads)
+    # By threads alone, the light kernel that adds up a split product would be the main one.
+    main = max(
+        seen, key=lambda each: each.launch.blocks * each.launch.block_threads * each.registers
+    )
     return {
         "kernels": "\n".join(dict.fromkeys(readable(each.symbol) for each in seen)),
         "blocks": main.launch.blocks,
