@@ -1,4 +1,4 @@
-"""The one source of answers that a case does not give: the first variant, or a reference."""
+"""Takes the answers that a case does not give from an oracle: a reference, or the first variant."""
 
 from collections.abc import Iterator, Mapping
 from itertools import product
@@ -35,29 +35,29 @@ class LostHistory(InputError):
     """No variant can mend this, so it is the case's fault."""
 
 
-def with_answers_from(source: Runner, name: str, first_variant: Runner | None = None) -> Dataset:
-    """The source's data, with the answers that it gives. `name` is the source's, for warnings.
+def with_answers_from(oracle: Runner, name: str, first_variant: Runner | None = None) -> Dataset:
+    """The oracle's data, with the answers that it gives. `name` is the oracle's, for warnings.
 
-    If the source is a reference, `first_variant` shows the types that results have.
+    If the oracle is a reference, `first_variant` shows the types that results have.
     """
-    data, effects = source.data, source.observe()
+    data, effects = oracle.data, oracle.observe()
     if data.declared:
-        answers = _undeclared_answers(source, effects)
+        answers = _undeclared_answers(oracle, effects)
         warnings: list[Finding] = []
         if data.unknown:
             warnings.append(AgreesWithFirst(tuple(data.unknown), name))
     else:
         warnings = list(_doubts(data, effects))
         answers = {n: values for n, values in effects.outputs.items() if n not in data.may_change}
-        passed = find_passed_outputs(source, effects)
+        passed = find_passed_outputs(oracle, effects)
         answers |= {output: answer for output, (_, answer) in passed.items()}
-        effects.held |= passed.keys() - data.firsts.keys()
+        effects.held |= passed.keys() - data.first_values.keys()
         starts = {output: start for output, (start, _) in passed.items()}
-        data = data.with_firsts(starts, is_made_up=False)
+        data = data.with_first_values(starts, is_made_up=False)
     warnings += _nan_warnings(data, answers, name)
     shown = first_variant.observe() if first_variant else effects
     try:
-        references = _references(source, answers, shown.outputs)
+        references = _references(oracle, answers, shown.outputs)
     except MemoryError:
         references = {n: Reference(data.device, n, values) for n, values in answers.items()}
         warnings.append(NoRoomForFloat64())
@@ -66,20 +66,20 @@ def with_answers_from(source: Runner, name: str, first_variant: Runner | None = 
     return data
 
 
-def _undeclared_answers(source: Runner, effects: Effects) -> dict[str, Array]:
+def _undeclared_answers(oracle: Runner, effects: Effects) -> dict[str, Array]:
     """What a case with an `expect` of its own leaves to the first variant."""
-    data = source.data
+    data = oracle.data
     if data.unknown:
-        _refuse_unwritten(source, effects)
+        _refuse_unwritten(oracle, effects)
     names = {*data.unknown, *effects.held}
     if data.context.mode != "forward":
         names |= effects.gradients - data.declared.keys()
     return {n: values for n, values in effects.outputs.items() if n in names - data.may_change}
 
 
-def _refuse_unwritten(source: Runner, effects: Effects) -> None:
+def _refuse_unwritten(oracle: Runner, effects: Effects) -> None:
     """Raises `Failure` if elements of an answer keep the poison, whichever that is."""
-    device = source.data.device
+    device = oracle.data.device
 
     def poisoned(values: Array, poison: int) -> int:
         if values.itemsize not in (1, 2, 4, 8):
@@ -87,23 +87,23 @@ def _refuse_unwritten(source: Runner, effects: Effects) -> None:
         byte = poison_for(values.dtype, poison)
         return int(values.size - device.mismatches(byte, as_bits(values))[0])
 
-    counts = {name: poisoned(effects.outputs[name], POISONS[0]) for name in source.data.unknown}
+    counts = {name: poisoned(effects.outputs[name], POISONS[0]) for name in oracle.data.unknown}
     if not any(counts.values()):
         return
-    again = source.observe(POISONS[1]).outputs
+    again = oracle.observe(POISONS[1]).outputs
     for name, count in counts.items():
         if unwritten := min(count, poisoned(again[name], POISONS[1])):
             raise Failure(Status.WRONG, UnwrittenAnswer(name, unwritten, again[name].size))
 
 
 def _references(
-    source: Runner, answers: Mapping[str, Array], results: Mapping[str, Array]
+    oracle: Runner, answers: Mapping[str, Array], results: Mapping[str, Array]
 ) -> dict[str, Reference]:
     """Each answer in the type of the first variant's result, with a wider one as its truth."""
-    data, device = source.data, source.data.device
-    dtypes = [array.dtype for array in (*data.firsts.values(), *results.values())]
+    data, device = oracle.data, oracle.data.device
+    dtypes = [array.dtype for array in (*data.first_values.values(), *results.values())]
     coarsest = floats.coarsest(dtypes)
-    largest_input = max((first.size for first in data.firsts.values()), default=0)
+    largest_input = max((first.size for first in data.first_values.values()), default=0)
 
     def truth_for(wide: Array, result: Array, is_independent: bool) -> Truth:
         is_long_sum = largest_input >= LEAST_REDUCTION * result.size
@@ -119,8 +119,8 @@ def _references(
     rest = {name: answer for name, answer in answers.items() if name not in references}
     truths: Mapping[str, Array] = {}
     if any(floats.widest(answer.dtype) != answer.dtype for answer in rest.values()):
-        _require_room(source, rest)
-        truths = source.observe_in_float64(coarsest)
+        _require_room(oracle, rest)
+        truths = oracle.observe_in_float64(coarsest)
     for name, answer in rest.items():
         references[name] = Reference(device, name, answer)
         wide = truths.get(name, answer)
@@ -129,14 +129,14 @@ def _references(
     return {name: references[name] for name in answers}
 
 
-def _require_room(source: Runner, answers: Mapping[str, Array]) -> None:
+def _require_room(oracle: Runner, answers: Mapping[str, Array]) -> None:
     """For the inputs in float64, and the answers twice over: as results and as our copies."""
-    held = [holding.held.first for holding in source.usage.held.values()]
-    arrays = [*source.data.firsts.values(), *held, *answers.values(), *answers.values()]
+    held = [holding.held.first for holding in oracle.usage.held.values()]
+    arrays = [*oracle.data.first_values.values(), *held, *answers.values(), *answers.values()]
     needed = sum(array.size * floats.widest(array.dtype).itemsize for array in arrays)
-    source.data.make_room()
+    oracle.data.make_room()
     # The truth is kept, and must leave room for a fresh draw.
-    if needed > source.data.device.free_bytes() // 2:
+    if needed > oracle.data.device.free_bytes() // 2:
         raise MemoryError
 
 
@@ -164,14 +164,14 @@ def _doubts(data: Dataset, effects: Effects) -> Iterator[Finding]:
             yield InputsOverlap(name, other)
 
 
-def refuse_lost_history(source: Runner) -> None:
+def refuse_lost_history(oracle: Runner) -> None:
     """Raises `LostHistory` if its backward pass should go on through an input's forward pass."""
-    data = source.data
+    data = oracle.data
     names = [name for name, array in data.inputs.arrays.items() if gradients.has_history(array)]
     # In the other modes we start the backward pass, and it is meant to end at the inputs.
     if not names or data.context.mode != "forward":
         return
-    found = source.observe().gradients
+    found = oracle.observe().gradients
     for name in names:
         if f"{name}.grad" in found:
             raise LostHistory(

@@ -29,7 +29,7 @@ class Draw(Protocol):
     seed: Sequence[int]
     inputs: Inputs
     declared: Mapping[str, Any]
-    firsts: dict[str, Array]
+    first_values: dict[str, Array]
     references: dict[str, Reference]
     may_change: set[str]
     is_made_up: bool
@@ -46,13 +46,13 @@ class ArgumentMaker:
         outputs = {
             name: self._slot(name, None, draw.references[name].values)
             for name in draw.declared or draw.references
-            if name not in inputs.names and name not in draw.firsts
+            if name not in inputs.names and name not in draw.first_values
         }
         layouts = {n: foreign.Layout(foreign.layout_of(v).kind) for n, v in draw.declared.items()}
         layouts |= {name: foreign.layout_of(array) for name, array in inputs.arrays.items()}
         values = {
-            name: scalar_or_array(self._device, draw.firsts[name])
-            if name in draw.firsts
+            name: scalar_or_array(self._device, draw.first_values[name])
+            if name in draw.first_values
             else inputs.argument(name, draw.user_array)
             for name in inputs.names
         }
@@ -120,7 +120,11 @@ class ArgumentMaker:
     def laid_out(self, arguments: Arguments) -> Arguments:
         """The same for a function: every array has a slot, with the strides that it was given."""
         if arguments not in self._laid_out:
-            slots, arrays, firsts = dict(arguments.slots), arguments.arrays(), self._draw.firsts
+            slots, arrays, first_values = (
+                dict(arguments.slots),
+                arguments.arrays(),
+                self._draw.first_values,
+            )
             for name, layout in arguments.layouts.items():
                 slot = arrays.get(name)
                 if slot and layout.shape is None:
@@ -129,8 +133,8 @@ class ArgumentMaker:
                     first = slot.first
                 elif name in arguments.scalars and layout.shape is not None:
                     first = np.asarray(arguments.scalars[name])
-                elif name in firsts and name not in arguments.scalars:
-                    first = firsts[name]
+                elif name in first_values and name not in arguments.scalars:
+                    first = first_values[name]
                 else:
                     continue
                 if layout.shape is not None:
@@ -178,7 +182,7 @@ class ArgumentMaker:
 
     def _private(self, name: str, array: Array) -> Array:
         """The array on the device, where the user's code cannot change it."""
-        if array is self._draw.firsts.get(name):
+        if array is self._draw.first_values.get(name):
             return array
         return upload(self._device, numeric(name, array))
 

@@ -64,7 +64,7 @@ class Dataset:
         # Whether its inputs are those of another draw, with some values changed.
         self.is_made_up = False
         # Other first values for arrays that functions hold, by the baseline's names for those.
-        self.held_firsts: Mapping[str, Array] = {}
+        self.held_first_values: Mapping[str, Array] = {}
         # The inputs that no longer have the values that the user gave.
         self._replaced: set[str] = set()
 
@@ -77,7 +77,7 @@ class Dataset:
         answers = {name: self._declared_answer(name, arrays, types) for name in self.declared}
         self._check_room(arrays, answers)
         # The values of each input array before a launch, in C order.
-        self.firsts = {
+        self.first_values = {
             name: upload(self.device, numeric(name, array)).reshape(array.shape)
             for name, array in arrays.items()
         }
@@ -97,12 +97,21 @@ class Dataset:
         other._start_afresh()
         return other
 
-    def with_firsts(self, firsts: Mapping[str, Array], is_made_up: bool = True) -> "Dataset":
+    def with_first_values(
+        self, first_values: Mapping[str, Array], is_made_up: bool = True
+    ) -> "Dataset":
         """The same, with other first values for some inputs or held arrays."""
         other = self._copy()
-        inputs = {name: values for name, values in firsts.items() if name in self.firsts}
-        held = {name: values for name, values in firsts.items() if name not in self.firsts}
-        other.firsts, other.held_firsts = self.firsts | inputs, {**self.held_firsts, **held}
+        inputs = {
+            name: values for name, values in first_values.items() if name in self.first_values
+        }
+        held = {
+            name: values for name, values in first_values.items() if name not in self.first_values
+        }
+        other.first_values, other.held_first_values = (
+            self.first_values | inputs,
+            {**self.held_first_values, **held},
+        )
         other._replaced = self._replaced | inputs.keys()
         other.is_made_up = is_made_up
         return other
@@ -155,7 +164,7 @@ class Dataset:
             value = expected.scalar_or_array(self.device, self.declared[name])
             array = expected.as_array(name, value, dtype)
             return expected.reference_to(self.device, name, array) if array.dtype == dtype else None
-        if name in self.firsts or not floats.is_narrower(dtype, reference.values.dtype):
+        if name in self.first_values or not floats.is_narrower(dtype, reference.values.dtype):
             return None
         is_given = name in self.declared and not isinstance(self.declared[name], Baseline)
         if any_narrower or (is_given and dtype.itemsize >= self.main_float.itemsize):
@@ -165,7 +174,7 @@ class Dataset:
     @property
     def main_float(self) -> np.dtype:
         """The type of the largest input that holds floats, or else float32."""
-        inputs = [first for first in self.firsts.values() if floats.holds_floats(first.dtype)]
+        inputs = [first for first in self.first_values.values() if floats.holds_floats(first.dtype)]
         return max(inputs, key=lambda first: first.size).dtype if inputs else np.dtype("float32")
 
     @property
@@ -191,7 +200,7 @@ class Dataset:
         array = self.inputs.arrays[name]
         if name not in self._replaced:
             return array
-        return foreign.with_values(self.device, array, self.firsts[name])
+        return foreign.with_values(self.device, array, self.first_values[name])
 
     def judge(self, rtol: Tolerance = None, atol: Tolerance = None) -> Judge:
         """By the case's tolerance, or by a variant's own where it has one."""
@@ -220,7 +229,7 @@ class Dataset:
     @property
     def is_large(self) -> bool:
         answers = (reference.values for reference in self.references.values())
-        size_bytes = sum(array.nbytes for array in (*self.firsts.values(), *answers))
+        size_bytes = sum(array.nbytes for array in (*self.first_values.values(), *answers))
         return bool(size_bytes > _LARGE_SHARE * self.device.info.memory_bytes)
 
     def make_room(self) -> None:
@@ -230,14 +239,18 @@ class Dataset:
 
     def inputs_hash(self) -> str:
         """A checksum of the inputs, as the checks hold them."""
-        sums = {name: self.device.digest(first) for name, first in self.firsts.items()}
-        others = {n: self.inputs.text_of(n) for n in self.inputs.names if n not in self.firsts}
+        sums = {name: self.device.digest(first) for name, first in self.first_values.items()}
+        others = {
+            n: self.inputs.text_of(n) for n in self.inputs.names if n not in self.first_values
+        }
         return f"{zlib.crc32(repr((sums, others)).encode()):08x}"
 
     def fingerprint(self) -> tuple[object, ...]:
         """Changes if a stray write reaches the data against which results are judged."""
-        answers = (self.device.digest(reference.values) for reference in self.references.values())
-        return self.inputs_hash(), *answers
+        return self.inputs_hash(), *self.answer_digests()
+
+    def answer_digests(self) -> list[int]:
+        return [self.device.digest(reference.values) for reference in self.references.values()]
 
     def _arrays_named(self, names: Collection[str]) -> set[str]:
         """Those names, and the names of the arrays in the arguments that they name."""
@@ -260,8 +273,10 @@ class Dataset:
 
     def _reference(self, name: str, answer: Array) -> Reference:
         reference = expected.reference_to(self.device, name, answer)
-        if name in self.firsts and floats.is_narrower(self.firsts[name].dtype, answer.dtype):
-            return expected.narrowed(self.device, reference, self.firsts[name].dtype)
+        if name in self.first_values and floats.is_narrower(
+            self.first_values[name].dtype, answer.dtype
+        ):
+            return expected.narrowed(self.device, reference, self.first_values[name].dtype)
         return reference
 
     def _check_room(self, inputs: Mapping[str, Array], answers: Mapping[str, Array]) -> None:

@@ -17,7 +17,7 @@ from gpubench.errors import InputError
 
 
 def scalar_or_array(device: Device, value: Any) -> Any:
-    """As `foreign.plain`, but an array with no dimensions, such as a sum, is a scalar."""
+    """Any library's array as NumPy's or the device's. One with no dimensions becomes a scalar."""
     value = foreign.plain(device, value)
     if is_array(value) and value.ndim == 0:
         return (value if isinstance(value, np.ndarray) else device.to_host(value))[()]
@@ -27,6 +27,7 @@ def scalar_or_array(device: Device, value: Any) -> Any:
 def as_array(name: str, value: Any, dtype: np.dtype | None) -> Array:
     """A value of `expect` as an array. A scalar or a list takes `dtype` if it fits in that."""
     if isinstance(value, Baseline):
+        # Only the shape and the type count, until the first variant gives the values.
         return np.broadcast_to(np.zeros((), foreign.dtype_of(value.dtype)), value.shape or 1)
     if is_array(value):
         return numeric(name, value)
@@ -50,7 +51,7 @@ def reference_to(device: Device, name: str, expected: Array) -> Reference:
 
 
 def narrowed(device: Device, wide: Reference, dtype: np.dtype) -> Reference:
-    """The reference for results of a narrower float type. Its own values become the truth."""
+    """`wide`, rounded to a narrower float type. Errors are still measured from the wide values."""
     truth = Truth(wide.truth.values if wide.truth else wide.values)
     values = floats.converted(device, wide.values, dtype)
     return Reference(device, wide.name, values, wide.mask, truth)

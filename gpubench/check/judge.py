@@ -44,7 +44,7 @@ class OwnCheck:
             return f"{type(error).__name__}: {' '.join(str(error).split()):.300}".rstrip(": ")
         return "" if verdict is None or np.all(verdict) else "it returned false"
 
-    def try_out(self, firsts: Mapping[str, Array]) -> None:
+    def try_out(self, first_values: Mapping[str, Array]) -> None:
         """It must pass the right answer, and refuse each output when that is left unwritten."""
 
         def objection(**changed: np.ndarray) -> str:
@@ -55,7 +55,11 @@ class OwnCheck:
             raise InputError(f"check rejects the values in expect ({reason}). Fix one of the two.")
         for name, reference in self.references.items():
             right = reference.on_host(reference.values)
-            unwritten = [reference.on_host(firsts[name])] if name in firsts else _poisoned(right)
+            unwritten = (
+                [reference.on_host(first_values[name])]
+                if name in first_values
+                else _poisoned(right)
+            )
             states = [state for state in unwritten if state.tobytes() != right.tobytes()]
             if states and not any(objection(**{name: state}) for state in states):
                 raise InputError(

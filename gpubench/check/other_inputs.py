@@ -16,7 +16,7 @@ from gpubench.check.guards import upload
 from gpubench.check.judge import Judge
 from gpubench.check.made_up import Change, Original, Recipe, nudged
 from gpubench.check.reference import Part, Reference
-from gpubench.check.runner import Effects, Runner, Usage, first_values
+from gpubench.check.runner import Effects, Runner, Usage, first_values_of
 from gpubench.check.tolerance import DEFAULT_RTOL
 from gpubench.devices.arrays import Array, is_float
 from gpubench.devices.pytorch.memory import ran_out
@@ -30,16 +30,16 @@ _GROSS = 4
 _NUDGES = 2
 
 
-def arrays_to_vary(source: Usage, rival: Usage, data: Dataset) -> frozenset[str]:
+def arrays_to_vary(oracle: Usage, rival: Usage, data: Dataset) -> frozenset[str]:
     """The inputs and held arrays that both can be given new values for."""
-    # An input that only the rival takes may be a repacked copy of one that only the source has.
-    others = rival.inputs - source.inputs
-    may_have_copies = any(is_float(data.firsts[name].dtype) for name in others)
-    inputs = source.inputs & rival.inputs if may_have_copies else source.inputs
+    # An input that only the rival takes may be a repacked copy of one that only the oracle has.
+    others = rival.inputs - oracle.inputs
+    may_have_copies = any(is_float(data.first_values[name].dtype) for name in others)
+    inputs = oracle.inputs & rival.inputs if may_have_copies else oracle.inputs
     lacks_weights = not may_have_copies and not rival.has_unmatched_floats
     held = {
         name
-        for name, holding in source.held.items()
+        for name, holding in oracle.held.items()
         if holding.held.can_be_varied
         and (
             rival.held[name].held.can_be_varied
@@ -51,26 +51,26 @@ def arrays_to_vary(source: Usage, rival: Usage, data: Dataset) -> frozenset[str]
 
 
 class MadeUpInputs:
-    """Makes trials from one draw of the data. `source`, which is bound to it, gives the answers."""
+    """Makes trials from one draw of the data. `oracle`, which is bound to it, gives the answers."""
 
-    def __init__(self, source: Runner) -> None:
-        self.source, self.data = source, source.data
+    def __init__(self, oracle: Runner) -> None:
+        self.oracle, self.data = oracle, oracle.data
         self._originals: dict[str, Original] = {}
-        # For each trial so far, whether the source's answer changed.
+        # For each trial so far, whether the oracle's answer changed.
         self._followed: list[bool] = []
 
     def inputs(self, change: Change, names: frozenset[str], seed: int) -> Dataset | None:
         """The data with these arrays changed. None if the change applies to none of them."""
         new = {name: change(self._original(name), seed) for name in sorted(names)}
-        firsts = {name: values for name, values in new.items() if values is not None}
-        return self.data.with_firsts(firsts) if firsts else None
+        first_values = {name: values for name, values in new.items() if values is not None}
+        return self.data.with_first_values(first_values) if first_values else None
 
     def trial(self, recipe: Recipe, names: frozenset[str]) -> "Trial | None":
-        """None if the source cannot work on such inputs, or its answer does not depend on them."""
+        """None if the oracle cannot work on such inputs, or its answer does not depend on them."""
         for change in recipe.changes:
             if not (data := self.inputs(change, names, self.data.seed[0])):
                 return None
-            if observed := observed_on(self.source, data):
+            if observed := observed_on(self.oracle, data):
                 trial = Trial(recipe, *observed, names)
                 if self._stays_finite(trial):
                     self._followed.append(self._follows_inputs(trial))
@@ -82,7 +82,7 @@ class MadeUpInputs:
 
         No made-up input shows that if the inputs are integers, or if it holds none of them.
         """
-        usage, digest = self.source.usage, self.data.device.digest
+        usage, digest = self.oracle.usage, self.data.device.digest
         is_constant = bool(self._followed) and not any(self._followed)
         if is_constant or not (usage.inputs or usage.held) or not (stored := row.stored_answer()):
             return
@@ -93,8 +93,8 @@ class MadeUpInputs:
 
     def _original(self, name: str) -> Original:
         if name not in self._originals:
-            device, holding = self.data.device, self.source.usage.held.get(name)
-            values = first_values(self.source, name)
+            device, holding = self.data.device, self.oracle.usage.held.get(name)
+            values = first_values_of(self.oracle, name)
             if not isinstance(values, device.xp.ndarray):
                 values = upload(device, values)
             sizes = [reference.values.size for reference in self.data.references.values()]
@@ -124,11 +124,11 @@ class MadeUpInputs:
         )
 
 
-def observed_on(source: Runner, data: Dataset) -> tuple[Runner, Effects] | None:
-    """The source on that data, and what a launch does. None if it fails there."""
+def observed_on(oracle: Runner, data: Dataset) -> tuple[Runner, Effects] | None:
+    """The oracle on that data, and what a launch does. None if it fails there."""
     try:
         with np.errstate(all="ignore"):
-            runner = source.on(data)
+            runner = oracle.on(data)
             return runner, runner.observe()
     except Exception as error:
         if ran_out(error) or (isinstance(error, Failure) and error.status is Status.CRASHED):
@@ -139,13 +139,13 @@ def observed_on(source: Runner, data: Dataset) -> tuple[Runner, Effects] | None:
 
 
 class Trial:
-    """Made-up inputs, and the source's answer for them."""
+    """Made-up inputs, and the oracle's answer for them."""
 
     def __init__(
-        self, recipe: Recipe, source: Runner, effects: Effects, varied: frozenset[str]
+        self, recipe: Recipe, oracle: Runner, effects: Effects, varied: frozenset[str]
     ) -> None:
-        self.recipe, self.source, self.effects, self._varied = recipe, source, effects, varied
-        self.data = source.data
+        self.recipe, self.oracle, self.effects, self._varied = recipe, oracle, effects, varied
+        self.data = oracle.data
         self.answers = {
             name: Reference(self.data.device, name, values)
             for name, values in effects.outputs.items()
@@ -165,15 +165,15 @@ class Trial:
 
     @cached_property
     def _nearby_answers(self) -> list[Mapping[str, Array]]:
-        """The source's, for inputs that are rounded otherwise, and in float64."""
-        coarsest = floats.coarsest(first.dtype for first in self.data.firsts.values())
+        """The oracle's, for inputs that are rounded otherwise, and in float64."""
+        coarsest = floats.coarsest(first.dtype for first in self.data.first_values.values())
         answers = []
         with suppress(MemoryError):
-            answers.append(self.source.observe_in_float64(coarsest))
-        nearby = MadeUpInputs(self.source)
+            answers.append(self.oracle.observe_in_float64(coarsest))
+        nearby = MadeUpInputs(self.oracle)
         for seed in range(_NUDGES):
             data = nearby.inputs(nudged(DEFAULT_RTOL[coarsest]), self._varied, seed)
-            if data and (observed := observed_on(self.source, data)):
+            if data and (observed := observed_on(self.oracle, data)):
                 answers.append(observed[1].outputs)
         return answers
 
@@ -219,7 +219,7 @@ class Record:
                 self._note_whether_it_moved(name, result, is_wrong=bool(symptom))
 
     def conclude(self) -> None:
-        """Raises `Failure` if an output never followed the inputs, where the source's did."""
+        """Raises `Failure` if an output never followed the inputs, where the oracle's did."""
         if ignoring := sorted(self._kept - self._moved):
             raise Failure(Status.WRONG, IgnoresInputs(ignoring[0]))
 
@@ -227,9 +227,9 @@ class Record:
         """None for what the row has no counterpart of, such as another function's workspace."""
         if name in effects.outputs:
             return effects.outputs[name]
-        has_array = name in trial.data.firsts or name in runner.usage.held
+        has_array = name in trial.data.first_values or name in runner.usage.held
         if name in trial.effects.changed and has_array:
-            return upload(trial.data.device, first_values(runner, name))
+            return upload(trial.data.device, first_values_of(runner, name))
         return None
 
     def _symptoms(self, name: str, result: Array, trial: Trial) -> Iterator[str]:
@@ -266,7 +266,7 @@ class Record:
 
     def _note_whether_it_moved(self, name: str, result: Array, is_wrong: bool) -> None:
         given = self.runner.data.references.get(name)
-        if name in self._moved or given is None or name in self.runner.data.firsts:
+        if name in self._moved or given is None or name in self.runner.data.first_values:
             return
         is_alike = (result.dtype, result.shape) == (given.values.dtype, given.values.shape)
         if not (is_alike and self.judge.passes(name, result)):

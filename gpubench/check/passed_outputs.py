@@ -12,7 +12,7 @@ import numpy as np
 from gpubench.check.guards import POISONS, upload
 from gpubench.check.made_up import rolled
 from gpubench.check.reference import is_near
-from gpubench.check.runner import Effects, Runner, first_values
+from gpubench.check.runner import Effects, Runner, first_values_of
 from gpubench.devices.arrays import Array, as_bits, is_float
 
 # However many arrays there are, the search takes no more launches than this.
@@ -33,9 +33,11 @@ class _OutputSearch:
             for name, each in usage.held.items()
             if not each.is_weight and each.held.can_be_varied
         ]
-        names = [name for name in runner.data.firsts if name in usage.inputs] + held
-        self._firsts = {
-            name: first_values(runner, name) for name in names if name not in runner.data.may_change
+        names = [name for name in runner.data.first_values if name in usage.inputs] + held
+        self._first_values = {
+            name: first_values_of(runner, name)
+            for name in names
+            if name not in runner.data.may_change
         }
 
     def run(self) -> dict[str, tuple[Array, Array]]:
@@ -58,10 +60,10 @@ class _OutputSearch:
 
     def _written_floats(self) -> list[str]:
         """One launch on rolled values shows the writes that changed nothing before."""
-        names = [name for name, first in self._firsts.items() if is_float(first.dtype)]
+        names = [name for name, first in self._first_values.items() if is_float(first.dtype)]
         # Each by its own amount, or an output could still match its input.
         starts = {
-            name: rolled(self._device, self._firsts[name], steps)
+            name: rolled(self._device, self._first_values[name], steps)
             for steps, name in enumerate(names, 1)
         }
         probe = self._launch(starts) if starts else None
@@ -70,17 +72,19 @@ class _OutputSearch:
 
     def _possible_integers(self) -> list[str]:
         """Integers may be offsets, so they are touched only if an output must be among them."""
-        integers = [name for name, first in self._firsts.items() if first.dtype.kind in "iub"]
+        integers = [name for name, first in self._first_values.items() if first.dtype.kind in "iub"]
         if self._effects.changed or not integers:
             return []
         digest = self._device.digest
         answers = {digest(values) for values in self._effects.outputs.values()}
-        return [name for name in integers if not answers or digest(self._firsts[name]) in answers]
+        return [
+            name for name in integers if not answers or digest(self._first_values[name]) in answers
+        ]
 
     def _launch(self, starts: Mapping[str, Array]) -> Effects | None:
         try:
             with np.errstate(all="ignore"):
-                return self._runner.on(self._runner.data.with_firsts(starts)).observe()
+                return self._runner.on(self._runner.data.with_first_values(starts)).observe()
         except Exception:
             # This raises if the device has failed.
             self._device.synchronize()
@@ -88,13 +92,13 @@ class _OutputSearch:
 
     def _blank(self, name: str) -> Array:
         """NaN for floats, and zeros for integers."""
-        blank = upload(self._device, self._firsts[name])
+        blank = upload(self._device, self._first_values[name])
         self._device.fill(blank, POISONS[0] if is_float(blank.dtype) else 0)
         return blank
 
     def _end(self, name: str) -> Array:
         """How the array ended on the given values."""
-        return self._effects.outputs.get(name, self._firsts[name])
+        return self._effects.outputs.get(name, self._first_values[name])
 
     def _is_answer(self, name: str, end: Array) -> bool:
         """Floats that are still blank do not count: the function may write only part of them."""
@@ -115,7 +119,7 @@ class _OutputSearch:
 
     def _start(self, name: str, end: Array) -> Array:
         """Blank where the function writes, and as it was given elsewhere."""
-        blank, first = self._blank(name), self._firsts[name]
+        blank, first = self._blank(name), self._first_values[name]
         if not is_float(end.dtype):
             return blank
         if self._device.mismatches(POISONS[0], as_bits(end))[0] == end.size:

@@ -67,11 +67,13 @@ class Runner(Protocol):
         """
 
 
-def first_values(runner: Runner, name: str) -> Array:
+def first_values_of(runner: Runner, name: str) -> Array:
     """What an input or a held array holds before a launch."""
     data = runner.data
-    if name in data.firsts:
-        return data.firsts[name]
+    if name in data.first_values:
+        return data.first_values[name]
     return (
-        data.held_firsts[name] if name in data.held_firsts else runner.usage.held[name].held.first
+        data.held_first_values[name]
+        if name in data.held_first_values
+        else runner.usage.held[name].held.first
     )

@@ -10,7 +10,7 @@ from itertools import chain
 
 from gpubench.compile import launcher_entries as entries
 from gpubench.compile.framework import Framework
-from gpubench.compile.nvcc_unit import CompiledUnit, Unit, UnitRejected, compile_unit_once
+from gpubench.compile.nvcc_unit import CompiledUnit, Unit, UnitRejected, compile_unit_cached
 from gpubench.compile.source.program import Program, Sources, plain_name
 from gpubench.compile.source.set_up import SETUP
 from gpubench.compile.source.tokens import words
@@ -77,7 +77,7 @@ class Units:
             units.append(self._unit(sources, own, has_set_up=sources is with_set_up))
         try:
             with ThreadPoolExecutor(len(units)) as threads:
-                return list(threads.map(compile_unit_once, units))
+                return list(threads.map(compile_unit_cached, units))
         except UnitRejected as rejected:
             if self.is_relocatable or not _NEEDS_DEVICE_LINK.search(rejected.log):
                 raise

@@ -75,6 +75,7 @@ def _own_listing(kernel: Kernel, annotated: Path) -> str:
 
 @lru_cache(maxsize=32)
 def _sections(cubin: Path) -> dict[str, str]:
+    # No dataflow analysis, code only, and the lines of inlined calls too.
     listing = output_of("-ndf", "-c", "-gi", str(cubin))
     _, *parts = re.split(r"(?m)^\s*\.section\s+\.text\.([^,\s]+).*$", listing)
     return dict(zip(parts[::2], parts[1::2], strict=True))

@@ -20,7 +20,7 @@ from gpubench.model import Status
 
 # Errors in the code that we add after the user's are in a file whose name starts with this.
 ENTRY_FILE = "gpubench_entry"
-# NVRTC allows the first two unasked too.
+# The first two match what NVRTC allows by default.
 _FOR_CUDA = ("--expt-relaxed-constexpr", "--extended-lambda", "-Xptxas=-v")
 # Without an architecture such as sm_90a, such code may still compile, but to a trap.
 _NEEDS_SPECIFIC_ARCH = r"wgmma|\bcute\b|\bcutlass\b|__CUDA_ARCH_FEAT_SM"
@@ -66,7 +66,7 @@ class UnitRejected(Exception):
         self.errors = compiler_log.logged_errors(log)
 
     def may_depend_on_instances(self) -> bool:
-        """Whether the error is one of ptxas, or lies in an instance of a template."""
+        """Whether other template arguments might compile: ptxas failed, or an instance did."""
         return not self.errors or "instantiation of" in self.log
 
     def failure(self) -> Failure:
@@ -93,7 +93,7 @@ def compile_unit(unit: Unit) -> CompiledUnit:
         return _Workspace(unit, Path(scratch)).compile()
 
 
-def compile_unit_once(unit: Unit) -> CompiledUnit:
+def compile_unit_cached(unit: Unit) -> CompiledUnit:
     """Through the cache, so that an edit to one of several files compiles only that one."""
     sources = unit.sources
     settings = (unit.card_arch, unit.before, unit.after, unit.arguments, unit.language)
@@ -145,7 +145,8 @@ class _Workspace:
             done = nvcc.run(self._arguments(arch, defines), self._folder)
             log = self._with_own_names(done.stdout)
             if not done.returncode:
-                # nvcc may have read a live file of the user's. It must read the run's copy.
+                # If nvcc read a user's file that the run had not yet copied, we copy it now, and
+                # compile again from the copy.
                 if not self._pin_files_read():
                     return self._result(arch, log, started_ns)
             elif specific_arch not in (None, arch) and compiler_log.needs_specific_arch(log):
@@ -204,6 +205,7 @@ class _Workspace:
     def _arguments(self, arch: str, framework_defines: Sequence[str]) -> list[str]:
         unit, flags = self._unit, self._sources.flags
         standard = unit.framework.standard if unit.framework else "c++17"
+        # The first flag is NVRTC's form of the architecture.
         options = flags.effective(arch, standard)[1:]
         if unit.language == ".cu":
             options += [gencode(arch), *_FOR_CUDA, "--keep"]

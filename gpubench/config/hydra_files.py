@@ -5,7 +5,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-# We add these overrides ourselves, and the folder is wherever the run is now.
+# gpubench adds these overrides itself. Saved, they would give away a path, and go stale on a move.
 _NOT_SAVED = ("hydra.run.dir=", "hydra.sweep.dir=", "hydra.output_subdir=")
 
 

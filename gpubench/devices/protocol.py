@@ -48,12 +48,12 @@ class Replay(Protocol):
         """How many kernels and copies it is known to queue."""
 
     def renew(self) -> None:
-        """Builds the series anew, so that any bias is drawn again. Its next run is slower."""
+        """Makes a new graph instance, as each has its own timing bias. The next run is slower."""
 
     def run(self) -> None: ...
 
     def kernels(self, steps: int) -> Sequence[ObservedKernel]:
-        """Those that it is known to launch in so many steps."""
+        """The kernels among its first `steps` nodes, as far as they are known."""
 
 
 @dataclass(eq=False)
@@ -67,7 +67,7 @@ class Eager:
         return len(self.actions)
 
     def renew(self) -> None:
-        """There is no instance to carry a bias."""
+        """There is no graph instance to renew."""
 
     def run(self) -> None:
         for action in self.actions:
@@ -79,6 +79,8 @@ class Eager:
 
 @dataclass(frozen=True)
 class Sample:
+    """A request to time one run of a replay."""
+
     replay: Replay
     # Untimed.
     before: Action = lambda: None
@@ -86,7 +88,7 @@ class Sample:
     delay_us: float = 0
     # How much of a cold L2 is to hold writes that have yet to reach memory.
     dirty_share: float = 0
-    # Whether it is too long to take again, should the GPU have had to wait for the host.
+    # Whether not to retry it if the GPU had to wait for the host, because it takes too long.
     only_once: bool = False
 
 
@@ -110,7 +112,7 @@ class Reading:
 class LoadWindow:
     """A window in which one replay ran again and again."""
 
-    # For each replay, with its share of the events around so many.
+    # The time of one replay. One pair of events surrounds `replays_per_reading` of them.
     elapsed_us: float
     replays_per_reading: int
     # How much of the window lay between those events.
@@ -123,7 +125,7 @@ class LoadWindow:
 class Stopwatch(Hashable, Protocol):
     """A GPU's clock."""
 
-    # Whether `graph` is at work, so that launches are recorded and not run.
+    # Whether a graph capture is in progress, so that launches are recorded and not run.
     capturing: bool
 
     def copy_gb_per_s(self) -> float: ...
@@ -156,10 +158,10 @@ class Stopwatch(Hashable, Protocol):
         """Makes our stream wait for all that any stream has queued."""
 
     def read(self, launch: Action, cache: CacheMode) -> Reading:
-        """Holds every stream while the host queues the launch, evicts if cold, and times it."""
+        """Blocks every stream while the host queues the launch, evicts if cold, and times it."""
 
     def hand_over(self, l2_owner: int) -> None:
-        """Drops the lines that another variant has left in L2. See `Device.enter`."""
+        """Drops the persisting L2 lines of the last variant. See `Device.enter`."""
 
     def evict(self) -> None:
         """Queues work that leaves nothing useful, and nothing dirty, in L2."""
@@ -181,6 +183,7 @@ class Device(Protocol):
     xp: ModuleType
     # None on a device that gives no times.
     stopwatch: Stopwatch | None
+    # Global flags that a variant can set, such as TF32.
     switches: Switchboard
 
     def free_bytes(self) -> int: ...
@@ -214,24 +217,24 @@ class Device(Protocol):
         """Runs the work. Returns the most of a card's memory that CuPy and PyTorch took for it."""
 
     def exponents(self, values: Array) -> np.ndarray:
-        """As `arrays.exponents`."""
+        """A histogram of the floats' exponents. `arrays.py` defines this and the next five."""
 
     def rms(self, values: Array, unit: float) -> float:
-        """As `arrays.rms`."""
+        """The root mean square of the values below twice `unit`."""
 
     def mismatches(
         self, got: Array | int, want: Array, rtol: float = 0, atol: float = 0
     ) -> tuple[int, int]:
-        """As `arrays.mismatches`."""
+        """How many elements differ, and the first one's index. An integer `got` is a fill byte."""
 
     def errors(self, got: Array, want: Array, unit: float) -> Errors:
-        """As `arrays.errors`."""
+        """The rms and the largest error, where `want` is below twice `unit`."""
 
     def converted(self, values: Array, dtype: np.dtype) -> Array:
-        """As `arrays.converted`, for floats of 16 bits or more."""
+        """A copy in another float type. Both types have 16 bits or more."""
 
     def varied(self, values: Array, how: Variation, unit: float, seed: int) -> Array:
-        """As `arrays.varied`, for floats of 16 bits or more."""
+        """A copy with randomly changed floats, of 16 bits or more."""
 
     def digest(self, array: Array) -> int:
         """A checksum of the bytes."""
@@ -263,15 +266,15 @@ class Device(Protocol):
     def enter(self, switches: Positions | None, l2_owner: int = 0) -> None:
         """Undoes what the last variant left behind, and sets the switches of the next.
 
-        They are None for one that runs no host code. One that may keep lines in L2, past an
-        eviction, gives its `id` as `l2_owner`.
+        `switches` is None for a variant that runs no host code. A variant whose lines may stay in
+        L2 through an eviction gives its `id` as `l2_owner`, and any other gives 0.
         """
 
     def reset_variables(self, kernel: Kernel) -> None:
         """Gives its `__device__` variables the values that they were loaded with."""
 
     def perturb(self, poison: int, reverse: bool) -> None:
-        """Before each check, changes what a right kernel cannot depend on, such as thread order."""
+        """Before each check, poisons shared memory. The CPU can also reverse the threads' order."""
 
     def explain(self, failure: Failure) -> Failure:
         """A wrong result, with any likely cause that the device saw since `perturb`."""
@@ -283,4 +286,4 @@ class Profiler(Protocol):
     """A device that runs under the profiler."""
 
     def profile(self, mark: int, action: Action) -> None:
-        """Has the kernels of `action` counted, under the number `mark`."""
+        """Collects the hardware counters of the action's kernels, tagged with `mark`."""

@@ -1,4 +1,4 @@
-"""The second measurement: one launch on its own, by a clock that sees every stream.
+"""The second measurement cross-checks the timer: one launch, by a clock that sees every stream.
 
 The timer assumes that work stays on its stream, keeps nothing between launches, and reads only
 the copies that it was given. This module tests those assumptions.
@@ -26,6 +26,7 @@ from gpubench.timing.overhead import measure_overhead, measure_tick_us
 from gpubench.timing.schedule import LONG_LAUNCH_US
 from gpubench.timing.workload import Workload
 
+# Which of the timer's copies of the data a launch uses.
 _FIRST_COPY, _SECOND_COPY, _BOTH_COPIES = range(1), range(1, 2), range(2)
 # A suspicion must come up so many times in a row.
 TRIES = 3
@@ -40,12 +41,13 @@ class _Allowance:
     share: float
 
 
-# Those "with host" hold where the GPU waited for the host, whose delays are then in the time.
+# Those "with host" apply where the GPU waited for the host, whose delays are then in the time.
 _OTHER_STREAM, _OTHER_STREAM_WITH_HOST = _Allowance(1.5, 0.01), _Allowance(25, 0.01)
 _FIRST_LAUNCH, _FIRST_LAUNCH_WITH_HOST = _Allowance(1.5, 0.1), _Allowance(100, 0.25)
 # The first use of a new stream or plan costs the host this much.
 _NEW_SET_UP_WITH_HOST = _Allowance(1000, 0.25)
-# A launch also leaves its code in L2 for the next, which is fair, and can be worth a microsecond.
+# How much quicker a launch may be straight after another. The second applies where the two share
+# no data: the code that is left in L2 is fair, and can be worth a microsecond.
 _WARMED, _WARMED_CODE = _Allowance(0.3, 0.02), _Allowance(1.5, 0.05)
 # A single launch starts on an idle card, and finds its code cold. This is for each of its kernels.
 _COLD_START_US, _COLD_START_SHARE = 2, 0.1
@@ -66,7 +68,7 @@ class SingleLaunch:
 
 
 class SecondMeasurement:
-    """One serves a whole batch: first its check, and then its timer."""
+    """A batch has one instance, which its check uses first, and then its timer."""
 
     def __init__(self, device: Device, cache: CacheMode) -> None:
         assert device.stopwatch
@@ -173,7 +175,7 @@ class SecondMeasurement:
     def _summary(self, readings: Sequence[Reading]) -> SingleLaunch:
         quickest = min(readings, key=lambda reading: reading.all_streams_us)
         time_us = quickest.all_streams_us - _clock_cost(self._stopwatch, self._cache).all_streams_us
-        # A launch that synchronises has also waited for the stopwatch to start.
+        # A launch that synchronises also waits out the kernel with which we block the stream.
         host_us = min(quickest.host_us, time_us)
         return SingleLaunch(time_us, host_us, quickest.waited_for_host)
 
@@ -202,7 +204,7 @@ class SecondMeasurement:
 
     def _may_use_a_thread(self, workload: Workload) -> bool:
         """Launches once, and says whether any thread is then alive that could go on working."""
-        # After a long launch's reading, a thread that is still at work is still there to be seen.
+        # A thread that a long launch left at work is still alive, so we need not launch again.
         if self.single_launch(workload).is_long and not other_threads_exist():
             return False
         workload.restore(_FIRST_COPY)
@@ -230,7 +232,8 @@ class SecondMeasurement:
         reset = partial(_reset, fresh, _FIRST_COPY)
         later_us = _median_us(_read(self._stopwatch, reset, fresh.action_on(0), "cold", 3))
         if first.waited_for_host:
-            # The host's time is in the figures, so a new set-up on data now seen is the control.
+            # The host's time is in the figures, so we compare with another new set-up, on data
+            # that the variant has now seen.
             control_us = max(self._first_launch(set_up()).all_streams_us, later_us)
             limits = [(later_us, _NEW_SET_UP_WITH_HOST), (control_us, _FIRST_LAUNCH_WITH_HOST)]
         else:

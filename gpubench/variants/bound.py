@@ -100,7 +100,7 @@ class BoundVariant(ABC):
         """Does what only a first launch does, such as compiling, with no limit on its time."""
         return
 
-    def meet(self, source: BoundVariant) -> None:
+    def meet(self, oracle: BoundVariant) -> None:
         """Learns what it shares with the variant that gives the answers."""
         return
 
@@ -242,7 +242,7 @@ class BoundVariant(ABC):
 
     @property
     def usage(self) -> Usage:
-        return Usage(frozenset(self.data.firsts))
+        return Usage(frozenset(self.data.first_values))
 
     @property
     def held_arrays(self) -> list[HeldArray]:
@@ -329,7 +329,7 @@ class BoundVariant(ABC):
         self.collect(0)
         self.arguments.check_guards(0, poison)
         slots = self.arguments.arrays()
-        inputs = {name: slot for name, slot in slots.items() if name in self.data.firsts}
+        inputs = {name: slot for name, slot in slots.items() if name in self.data.first_values}
         changed = {name for name, slot in inputs.items() if slot.has_changed()}
         for name in changed:
             slots[name].memory.loaded = None

@@ -13,8 +13,9 @@ from gpubench.model import Activity, Status
 from gpubench.timing.second_measurement import SecondMeasurement
 from gpubench.worker.checking import Checking
 from gpubench.worker.messages import Batch, Finished, Outcome
+from gpubench.worker.oracle import FirstVariantFailed
 from gpubench.worker.outcomes import Outcomes
-from gpubench.worker.problem import FirstVariantFailed, ProblemData
+from gpubench.worker.problem import ProblemData
 from gpubench.worker.steps import Corrupted, Steps
 from gpubench.worker.timing import Timing
 from gpubench.worker.trials import Trials, can_make_up_inputs
@@ -49,7 +50,7 @@ class BatchRunner:
             # A device that has failed takes nothing back.
             with suppress(Failure, RuntimeError):
                 self._steps.device.enter(None)
-                problem.give_back()
+                problem.restore_held_arrays()
                 self._steps.device.synchronize()
 
     def forget_problem(self) -> None:

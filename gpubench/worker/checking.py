@@ -76,15 +76,15 @@ class Checking:
         )
 
     def gives_the_answers(self, row: int) -> bool:
-        source = self._problem.source
-        return bool(source and source.configuration == self._batch.rows[row][0])
+        oracle = self._problem.oracle
+        return bool(oracle and oracle.configuration == self._batch.rows[row][0])
 
     def is_far_behind(self, bound: BoundVariant) -> bool:
         return bound.launch_s > self._patience_s
 
     @property
     def _patience_s(self) -> float:
-        first = self._problem.first or next(iter(self._outcomes.bound.values()), None)
+        first = self._problem.first_variant or next(iter(self._outcomes.bound.values()), None)
         if not (self._second_measurement and first and first.launch_s):
             return inf
         return max(LONG_LAUNCH_US / 1e6, _FAR_BEHIND * first.launch_s)
@@ -100,14 +100,14 @@ class Checking:
         steps.announce(Activity("setting up", row, allowance_s=None))
         problem.data.make_room()
         strength.refuse_input_as_answer(problem.data)
-        if problem.first and problem.first.configuration == configuration:
-            bound = self._outcomes.bound[row] = problem.first.on(problem.data)
+        if problem.first_variant and problem.first_variant.configuration == configuration:
+            bound = self._outcomes.bound[row] = problem.first_variant.on(problem.data)
         else:
             bound = self._outcomes.bound[row] = steps.bind(configuration, compiled, problem.data)
             bound.set_up()
             bound.warm_up()
-        if problem.source:
-            bound.meet(problem.source)
+        if problem.oracle:
+            bound.meet(problem.oracle)
         steps.announce(Activity("checking", row))
         return bound
 
@@ -140,10 +140,10 @@ class Checking:
     def _explained(self, failure: Failure, bound: BoundVariant) -> Failure:
         problem, configuration = self._problem, bound.configuration
         likely: list[Finding] = bound.likely_causes()
-        source = None if problem.data.declared else problem.source
-        if source and source.configuration == configuration:
+        oracle = None if problem.data.declared else problem.oracle
+        if oracle and oracle.configuration == configuration:
             likely = likely or [Unrepeatable()]
-        elif source and source.configuration.variant == configuration.variant:
+        elif oracle and oracle.configuration.variant == configuration.variant:
             problem.disputed.append(configuration.knobs)
             likely = [KnobChangesAnswer(tuple(sorted(configuration.knobs)))]
         if not likely:
@@ -154,8 +154,8 @@ class Checking:
 
     def _refuse_disputed(self, bound: BoundVariant) -> None:
         """No rival may win at knob values for which the right answer is unknown."""
-        source, knobs = self._problem.source, bound.configuration.knobs
-        if not source or source.configuration.variant == bound.configuration.variant:
+        oracle, knobs = self._problem.oracle, bound.configuration.knobs
+        if not oracle or oracle.configuration.variant == bound.configuration.variant:
             return
         for disputed in self._problem.disputed:
             shared = sorted(disputed.keys() & knobs.keys())

@@ -20,7 +20,7 @@ def can_make_up_inputs(steps: Steps, problem: ProblemData) -> bool:
     data = problem.data
     is_masked = any(reference.mask is not None for reference in data.references.values())
     is_wanted = steps.batch.settings.check != "given"
-    return bool(problem.source and is_wanted and not data.case.check and not is_masked)
+    return bool(problem.oracle and is_wanted and not data.case.check and not is_masked)
 
 
 class Trials:
@@ -34,10 +34,10 @@ class Trials:
         rows: Collection[int],
         far_behind: Collection[int],
     ) -> None:
-        assert problem.source
+        assert problem.oracle
         self._steps, self._outcomes, self._far_behind = steps, outcomes, far_behind
         steps.announce(Activity("setting up", allowance_s=None))
-        self._inputs = MadeUpInputs(problem.source.on(problem.data))
+        self._inputs = MadeUpInputs(problem.oracle.on(problem.data))
         bound = {row: outcomes.bound[row] for row in rows}
         self._records = {
             row: Record(each, each.judge, each.errors or {}) for row, each in bound.items()
@@ -46,11 +46,11 @@ class Trials:
 
     def run(self) -> set[int]:
         """Marks the narrow rows. Returns those that have failed, and have their outcomes."""
-        source = self._inputs.source
+        oracle = self._inputs.oracle
         groups: defaultdict[frozenset[str], list[int]] = defaultdict(list)
         for row, record in self._records.items():
-            groups[arrays_to_vary(source.usage, record.runner.usage, source.data)].append(row)
-        for recipe in made_up.recipes(source.usage.needs_range):
+            groups[arrays_to_vary(oracle.usage, record.runner.usage, oracle.data)].append(row)
+        for recipe in made_up.recipes(oracle.usage.needs_range):
             for names, group in groups.items():
                 rows = [row for row in group if self._still_needs(row, recipe)]
                 if rows and (trial := self._trial(recipe, names, rows)):

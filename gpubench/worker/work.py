@@ -127,7 +127,7 @@ def arithmetic_of(bound: BoundVariant, seen: Sequence[ObservedKernel]) -> str:
 def _main_dtype(bound: BoundVariant) -> str:
     """That of its largest input or, for a closure, of its largest output."""
     data = bound.context.data
-    inputs = [first for first in data.firsts.values() if first.ndim]
+    inputs = [first for first in data.first_values.values() if first.ndim]
     arrays = inputs or [reference.values for reference in data.references.values()]
     return str(max(arrays, key=lambda array: array.nbytes).dtype.name) if arrays else ""
 

@@ -108,6 +108,7 @@ def of_jobs(jobs: dict[int, Results]) -> Grid:
         pairs = spread([pair for pair in pairs if pair[1]["best"]] or pairs, _MOST_ROWS)
         which = ", each a variant's fastest knobs" if pairs[0][1]["best"] else ""
         note = f"{len(pairs):,} of {total:,} rows{which}. results.csv has them all."
+    # Each row's speed against the baseline's best row, and against the baseline at the same knobs.
     best, twins, energy = [], [], []
     for job, row in pairs:
         results = jobs[job]
@@ -117,9 +118,12 @@ def of_jobs(jobs: dict[int, Results]) -> Grid:
             twin = results.at_same_knobs(row, baseline, row["baseline_knobs"])
         best.append((_ratio(row, baseline, results.versus), results.reference_title))
         twins.append((_ratio(row, twin, results.versus), f"{results.baseline} at the same knobs"))
-        spent = energy_saving(results, row, baseline) if baseline else None
+        energy_ratio = energy_saving(results, row, baseline) if baseline else None
         energy.append(
-            (Cell(energy_claim(spent), 1 / spent.value if spent else None), results.reference_title)
+            (
+                Cell(energy_claim(energy_ratio), 1 / energy_ratio.value if energy_ratio else None),
+                results.reference_title,
+            )
         )
     rows = [{**row, "job": job} for job, row in pairs]
     further = [_against("speed", twins), _against("energy", energy)]

@@ -31,7 +31,7 @@ from gpubench.store.tables import records
 # Beyond these, bars become dots, and names at the ends of lines become a legend.
 _MOST_BARS = 32
 _MOST_END_LABELS = 12
-# Further below the copy bandwidth than this, its line would flatten every curve.
+# A ceiling's line is drawn only if the curves reach this share of it. Else it flattens them.
 _NEAR_CEILING = 0.2
 _PANEL = "_run_panel"
 # Names that need no title beside them.
@@ -55,12 +55,12 @@ class _Chart:
     is_log: bool
     # For each panel that has one, a value to mark on the measurement's axis, and its name.
     references: dict[Any, tuple[float, str]]
-    # What 1 on that axis stands for.
+    # Values are divided by this for the axis, such as 1000 to show µs as ms.
     unit: float
 
     @property
     def lanes(self) -> int:
-        """How many marks lie beside one name."""
+        """How many bars or dots each name on the left has."""
         return len(self.series) if self.points.duplicated(["x", "panel"]).any() else 1
 
     @property
@@ -120,6 +120,7 @@ def plot(
         rows, panels = _panels_for_runs(rows, panels), _PANEL
     rows = measured(rows, y)
     y_title, unit = _y_title_and_unit(run, rows, y, ylabel)
+    # Times from bursts and from sustained load must not share a curve.
     rows, load = under_one_load(rows, y, [name for name in (by, panels, x) if name])
     with users_style():
         chart = _chart(run, rows, x, y, by, panels, unit)
@@ -172,7 +173,7 @@ def _panels_for_runs(rows: DataFrame, panels: str | None) -> DataFrame:
         )
     parts = []
     for value in distinct(rows[panels]) if panels else []:
-        # A row that does not use a knob has a place in each of its panels.
+        # A row that does not use the knob that makes the panels is repeated in every panel.
         own = rows[rows[panels].isin([value]) | rows[panels].isna()]
         parts.append(own.assign(**{_PANEL: own[RUN] + f" · {_named(str(panels), value)}"}))
     return concat(parts) if parts else rows.assign(**{_PANEL: rows[RUN]})
@@ -196,7 +197,7 @@ def _chart(
     if panels and RUN in rows:
         # Each card has its own ceiling.
         parts |= dict(list(rows.groupby(panels)))
-    marked = {panel: found for panel, part in parts.items() if (found := _reference(run, part, y))}
+    marked = {panel: found for panel, part in parts.items() if (found := _guide_line(run, part, y))}
     return _Chart(x, y, points, xs, series, lines and len(xs) > 1, log, marked, unit)
 
 
@@ -227,7 +228,7 @@ def _named(column_name: str, value: Any) -> str:
     return setting(value) if isinstance(value, str) else f"{name}={setting(value)}"
 
 
-def _reference(run: Run, rows: DataFrame, y: str) -> tuple[float, str] | None:
+def _guide_line(run: Run, rows: DataFrame, y: str) -> tuple[float, str] | None:
     """The value and name of the dashed line that `y` is read against, if there is one."""
     if y.endswith("speedup"):
         return 1, ""
@@ -279,6 +280,7 @@ def _canvas(chart: _Chart, panels: list[Any]) -> tuple[FramedFigure, dict[Any, A
 
 
 def _title_panel(axes: Axes, name: str, figure_inches: float) -> None:
+    # About nine letters fit in an inch.
     letters = 9 * figure_inches / axes.get_gridspec().ncols  # type: ignore[union-attr]
     axes.set_title(wrapped(shorten(name, 80), letters), loc="left")
 

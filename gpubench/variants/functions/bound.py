@@ -38,9 +38,9 @@ class BoundFunction(FunctionCaller):
         super().__init__(context)
         earlier = context.earlier
         # The function that gives the answers, if that is another.
-        self._source: BoundFunction | None = None
+        self._oracle: BoundFunction | None = None
         if isinstance(earlier, BoundFunction):
-            self._source = earlier._source
+            self._oracle = earlier._oracle
         # The strides of what its first checked launch returned.
         self._strides: dict[str, tuple[int, ...]] | None = None
 
@@ -60,11 +60,11 @@ class BoundFunction(FunctionCaller):
     def returned_bytes(self) -> int:
         return sum(self.behaviour.returned_sizes)
 
-    def meet(self, source: BoundVariant) -> None:
-        if not isinstance(source, BoundFunction) or source.behaviour is self.behaviour:
+    def meet(self, oracle: BoundVariant) -> None:
+        if not isinstance(oracle, BoundFunction) or oracle.behaviour is self.behaviour:
             return
-        self._source = source
-        self.holdings.matches = match(source.holdings.by_name, self.holdings.by_name)
+        self._oracle = oracle
+        self.holdings.matches = match(oracle.holdings.by_name, self.holdings.by_name)
         for name, holding in self.holdings.compared.items():
             # It may have held the answer already, so that its writes went unseen.
             holding.held.is_written |= name in self.context.data.references
@@ -76,7 +76,7 @@ class BoundFunction(FunctionCaller):
         declared = self.context.data.declared
         if not declared:
             return results.by_place(outcome.result)
-        gradients = set(map(_GRADIENT.format, (*self.context.data.firsts, *self.held_leaves)))
+        gradients = set(map(_GRADIENT.format, (*self.context.data.first_values, *self.held_leaves)))
         outputs = [name for name in declared if name not in gradients]
         named = results.by_expect(outcome.result, outputs, self.given)
         written = self.arguments.pure_outputs()
@@ -84,7 +84,9 @@ class BoundFunction(FunctionCaller):
 
     def _input_gradients(self, outcome: CallResult) -> dict[str, Any]:
         pairs = outcome.gradients.items()
-        return {_GRADIENT.format(n): each for n, each in pairs if n in self.context.data.firsts}
+        return {
+            _GRADIENT.format(n): each for n, each in pairs if n in self.context.data.first_values
+        }
 
     def _held_gradients(self, outcome: CallResult) -> dict[str, Any]:
         """By the baseline's names."""
@@ -108,7 +110,7 @@ class BoundFunction(FunctionCaller):
     def _float_type(self) -> type:
         """A Python float, as from `.item()`, is only as precise as the arrays that it came from."""
         held = (each.held.first for each in self.holdings.by_name.values())
-        dtypes = [array.dtype for array in (*self.context.data.firsts.values(), *held)]
+        dtypes = [array.dtype for array in (*self.context.data.first_values.values(), *held)]
         computed = [dtype for dtype in dtypes if floats.holds_floats(dtype)]
         are_narrow = computed and all(floats.widest(dtype) != dtype for dtype in computed)
         return np.float32 if are_narrow else np.float64
@@ -133,7 +135,7 @@ class BoundFunction(FunctionCaller):
 
     def _refuse_other_names(self, names: list[str]) -> None:
         data = self.context.data
-        arrays = data.firsts.keys() | data.learnt.held_outputs
+        arrays = data.first_values.keys() | data.learnt.held_outputs
         expected = [name for name in data.references if name not in arrays]
         # If the baseline only writes its results, a function may return them too.
         if not data.declared and expected and set(names) != set(expected):
@@ -141,7 +143,7 @@ class BoundFunction(FunctionCaller):
 
     def _refuse_missing_gradients(self, names: list[str]) -> None:
         data = self.context.data
-        owed = map(_GRADIENT.format, (*data.firsts, *self.holdings.compared))
+        owed = map(_GRADIENT.format, (*data.first_values, *self.holdings.compared))
         known = {*names, *self.holdings.compared}
         if missing := tuple(name for name in owed if name in data.references and name not in known):
             raise Failure(Status.WRONG, found.MissingGradients(missing))
@@ -215,11 +217,11 @@ class BoundFunction(FunctionCaller):
         super()._check_inputs(copy)
         data = self.context.data
         # With no answer from a function, nothing says which held arrays may change.
-        if not self._source:
+        if not self._oracle:
             return
         for name, holding in self.holdings.compared.items():
             if holding.held.is_written and name not in data.references.keys() | data.may_change:
-                first = data.held_firsts.get(name, holding.held.first)
+                first = data.held_first_values.get(name, holding.held.first)
                 now, first = (upload(self.device, each) for each in (holding.held.values(), first))
                 check_unchanged(self.device, name, now, first)
 
@@ -233,7 +235,7 @@ class BoundFunction(FunctionCaller):
             prepare = self.context.functions[str(self.configuration.variant.prepare)]
             asked = (name for name in asks_for(prepare) if name in data.inputs.names)
             inputs = inputs.union(*map(data.inputs.arrays_in, asked))
-            known = {*data.firsts, *data.references}
+            known = {*data.first_values, *data.references}
             has_own_floats |= bool(self.given & self.arguments.slots.keys() - known)
         held = self.holdings.shared
         if matches and has_own_floats:
@@ -347,7 +349,7 @@ class BoundFunction(FunctionCaller):
         causes: list[Finding] = []
         if self.holdings.matches and self.holdings.matches.different:
             causes.append(found.DifferentWeights(self.holdings.matches.different))
-        functions = [self, self._source] if self._source else [self]
+        functions = [self, self._oracle] if self._oracle else [self]
         for function in functions:
             causes += function._training_mode()
         if any(function.behaviour.is_random for function in functions):
@@ -374,8 +376,8 @@ class BoundFunction(FunctionCaller):
         data, compared = self.context.data, self.holdings.compared
         matched = {*compared, *map(_GRADIENT.format, compared)}
         unmatched = data.learnt.held_outputs - matched
-        if self._source and unmatched != data.references.keys():
-            unmatched -= self._source.holdings.by_name.keys()
+        if self._oracle and unmatched != data.references.keys():
+            unmatched -= self._oracle.holdings.by_name.keys()
         if unmatched:
             yield found.WeightsNotCompared(tuple(sorted(unmatched)))
 

@@ -55,7 +55,7 @@ class FunctionCaller(BoundVariant):
         # The names of all that it is given, and of the arrays that lie in those.
         self.given = taken.union(*nested)
         if not data.declared:
-            self.given -= data.references.keys() - data.firsts.keys()
+            self.given -= data.references.keys() - data.first_values.keys()
         laid_out = data.argument_maker.laid_out(self.arguments)
         returned = laid_out.pure_outputs() - self.given
         slots = {name: slot for name, slot in laid_out.slots.items() if name not in returned}
@@ -258,7 +258,7 @@ class FunctionCaller(BoundVariant):
 
     def _inputs_read(self) -> frozenset[str]:
         """Those that it is given, less any tensors that PyTorch saw it leave alone."""
-        given = self.given & self.context.data.firsts.keys()
+        given = self.given & self.context.data.first_values.keys()
         views = {key[0]: view for key, view in self.behaviour.views.items()}
         unused = {
             name

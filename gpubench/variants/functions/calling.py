@@ -31,13 +31,15 @@ class CallPlan:
         self._order, self._has_expect = data.inputs.order, bool(data.declared)
         parameters = parameters_of(function)
         for name in args.keys() - parameters.keys():
-            raise InputError(f"args sets '{name}'. {suggest(name, parameters)}")
+            raise InputError(
+                f"args sets '{name}', which the function does not take. {suggest(name, parameters)}"
+            )
         in_order = positional_names(function)[: len(self._order)]
         # What a partial function has been given is not replaced by an input.
         fixed = (
             function.keywords.keys() & data.inputs.names if isinstance(function, partial) else ()
         )
-        # For each parameter that is passed by name, whether it must be.
+        # The parameters that are passed by name, each with whether it lacks a default.
         self._keywords = {
             name: parameter.default is parameter.empty
             for name, parameter in parameters.items()
@@ -58,14 +60,18 @@ class CallPlan:
         }
 
     def bound(self, offer: Mapping[str, Any], by_position: Mapping[str, Any]) -> partial[Any]:
-        """The function with its arguments. `by_position` has the members of a tuple of inputs."""
+        """The function with its arguments.
+
+        `offer` has every value that it may ask for by name, and `by_position` a tuple's inputs.
+        """
         keywords = {}
         for name, is_required in self._keywords.items():
             source = self._args.get(name, name)
             if not isinstance(source, str):
                 keywords[name] = source
             elif source in offer:
-                # In a function that was not written for a case, `device="cuda"` is the user's own.
+                # A case with no `expect` runs functions that were written without gpubench in
+                # mind. Our `device` must not replace their default `device="cuda"`.
                 if is_required or self._has_expect or source not in PROVIDED:
                     keywords[name] = offer[source]
             elif is_required or name in self._args:

@@ -20,7 +20,7 @@ class Holdings:
 
     def __init__(self, data: Dataset, our_ranges: Sequence[tuple[int, int]]) -> None:
         self._tracker, self._our_ranges = data.context.held, our_ranges
-        self._taken_names: Collection[str] = {*data.firsts, *data.declared}
+        self._taken_names: Collection[str] = {*data.first_values, *data.declared}
         self.by_name: dict[str, Holding] = {}
         # None if it is the baseline, whose names are the common ones.
         self.matches: Matches | None = None
@@ -138,8 +138,10 @@ class Holdings:
 
     def load(self, data: Dataset) -> None:
         """Gives each array its first values, or those that the data has for it."""
-        shared = self.shared if data.held_firsts else {}
-        other = {shared[n].held: values for n, values in data.held_firsts.items() if n in shared}
+        shared = self.shared if data.held_first_values else {}
+        other = {
+            shared[n].held: values for n, values in data.held_first_values.items() if n in shared
+        }
         # Where arrays overlap, the one that was found first has the oldest values.
         for each in reversed(self.by_name.values()):
             if each.held not in other:
