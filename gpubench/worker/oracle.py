@@ -48,7 +48,7 @@ class Answered:
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _PossibleOracle:
     # None if it is not among this batch's rows.
     row: int | None
     configuration: Configuration
@@ -148,19 +148,19 @@ def _answered_by(steps: Steps, first: BoundVariant, reference: BoundVariant | No
     return Answered(data.with_answers({}, warnings), reference or first, first)
 
 
-def _candidates(steps: Steps, with_rivals: bool) -> Iterator[_Candidate]:
+def _candidates(steps: Steps, with_rivals: bool) -> Iterator[_PossibleOracle]:
     """The first variant's configurations, and then those of the batch's other rows."""
     rest = dict(steps.batch.rows)
     for configuration, compiled in steps.batch.baselines:
         row = next((row for row, (each, _) in rest.items() if each == configuration), None)
         if row is not None:
             del rest[row]
-        yield _Candidate(row, configuration, compiled)
+        yield _PossibleOracle(row, configuration, compiled)
     if with_rivals:
-        yield from (_Candidate(row, *pair) for row, pair in rest.items())
+        yield from (_PossibleOracle(row, *pair) for row, pair in rest.items())
 
 
-def _started(steps: Steps, candidate: _Candidate, data: Dataset) -> BoundVariant:
+def _started(steps: Steps, candidate: _PossibleOracle, data: Dataset) -> BoundVariant:
     """The candidate, set up and warmed up on the data."""
     steps.announce(Activity("setting up", candidate.row, allowance_s=None))
     bound = steps.bind(candidate.configuration, candidate.compiled, data)
