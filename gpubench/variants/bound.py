@@ -72,9 +72,10 @@ class BoundVariant(ABC):
         self.arguments = data.argument_maker.prepared(prepare, knobs)
         # Each kernel that has been used, with its first launch.
         self.launched: dict[Build, tuple[Kernel, Launch]] = {}
-        # The relative error of each float output, and the wall time, at its first checked launch.
+        # The relative error of each float output at its first checked launch.
         self.errors: dict[str, float] | None = None
-        self.launch_s = 0.0
+        # The wall time of each launch that was waited for.
+        self.launches_s: list[float] = []
         self._peak_bytes: int | None = None if self.device.info.kind == "host" else 0
         self._scalars = {**data.params, **knobs, **self.arguments.scalars}
         self._actions: dict[int, Action] = {}
@@ -249,7 +250,7 @@ class BoundVariant(ABC):
         return []
 
     def prove(self, patience_s: float = inf) -> None:
-        """Checks a launch under each poison. One slower than `patience_s` gets just one."""
+        """Checks a launch under each poison. One slower than `patience_s` gets fewer."""
         action = self.action_on(0)
 
         def launch() -> None:
@@ -263,8 +264,6 @@ class BoundVariant(ABC):
             self.verify(launch)
         except Failure as failure:
             raise diagnosed(failure, lambda poison: self.verify(action, poison=poison)) from None
-        if self.launch_s > patience_s:
-            return
         poisons = list(POISONS[1:])
         # Shared memory has no type, and no poison so far is the least of unsigned values.
         kinds = {slot.memory.dtype.kind for slot in self.arguments.outputs().values()}
@@ -273,7 +272,13 @@ class BoundVariant(ABC):
         if uses_shared and kinds & {"u", "b"}:
             poisons.append(0)
         for attempt, poison in enumerate(poisons, 1):
+            if self.is_slower_than(patience_s):
+                return
             self.verify(launch, poison=poison, when=f"at its {_ORDINALS[attempt]} launch")
+
+    def is_slower_than(self, time_s: float) -> bool:
+        """Two launches must show it, since one may have compiled or loaded something."""
+        return len(self.launches_s) > 1 and min(self.launches_s) > time_s
 
     def verify(
         self, run: Action, copies: range = range(1), poison: int = POISONS[0], when: str = ""
@@ -315,7 +320,7 @@ class BoundVariant(ABC):
         start = time.perf_counter()
         run()
         self.device.synchronize()
-        self.launch_s = time.perf_counter() - start
+        self.launches_s.append(time.perf_counter() - start)
         if self.runs_host_code:
             self.data.make_room()
         self._enter()

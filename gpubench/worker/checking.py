@@ -80,14 +80,14 @@ class Checking:
         return bool(oracle and oracle.configuration == self._batch.rows[row][0])
 
     def is_far_behind(self, bound: BoundVariant) -> bool:
-        return bound.launch_s > self._patience_s
+        return bound.is_slower_than(self._patience_s)
 
     @property
     def _patience_s(self) -> float:
         first = self._problem.first_variant or next(iter(self._outcomes.bound.values()), None)
-        if not (self._second_measurement and first and first.launch_s):
+        if not (self._second_measurement and first and first.launches_s):
             return inf
-        return max(LONG_LAUNCH_US / 1e6, _FAR_BEHIND * first.launch_s)
+        return max(LONG_LAUNCH_US / 1e6, _FAR_BEHIND * min(first.launches_s))
 
     def drop_fresh_draw(self) -> None:
         if self._fresh_draw:

@@ -121,9 +121,9 @@ except gpubench.InputError as error:
 def test_a_product_warns_in_bursts_and_is_metered_under_load(torch):
     x = torch.randn(4096, 4096, device="cuda").half()
     burst = timed(lambda x: x @ x, x, ops=2 * 4096**3).iloc[0]
-    assert (burst.arithmetic, "load=sustained" in burst.warning) == ("tensor float16", True)
+    assert (burst.arithmetic, "slows_under_load" in burst.findings) == ("tensor float16", True)
     assert 0.3 < burst.peak_share < 1
-    assert "load=sustained" not in timed(torch.clone, x).warning.iloc[0]
+    assert "slows_under_load" not in timed(torch.clone, x).findings.iloc[0]
     loaded = timed([lambda x: x @ x] * 2, x, load="sustained")
     assert (loaded.energy_mj > 0).all()
-    assert not loaded.warning.str.contains("power limit").any()
+    assert not loaded.findings.str.contains("power_limit").any()

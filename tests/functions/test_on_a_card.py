@@ -59,7 +59,8 @@ def test_reduce_overhead_is_checked_and_timed_at_each_shape(torch):
 
     compiled = torch.compile(eager, mode="reduce-overhead")
     found = rows([eager, compiled], lambda n: torch.randn(n), {"n": [1024, 2048]})
-    assert not found.findings.str.contains("narrow").any()
+    # A graph that is recorded anew at each call makes the GPU wait for the host.
+    assert not found.findings.str.contains("narrow|includes_cpu_time").any()
 
 
 def test_the_checks_own_kernels_follow_their_twins_on_the_cpu():

@@ -279,6 +279,8 @@ def test_a_notebooks_builtins_are_not_held_by_its_functions(monkeypatch):
 def test_a_rival_of_half_a_second_is_called_at_most_eight_times(monkeypatch):
     """With the three samples of its graph, that makes 5.5 s."""
     stopwatch, calls = scripted.Stopwatch(), []
+    # On a busy machine the baseline's calls can take any time.
+    monkeypatch.setattr("gpubench.worker.checking._FAR_BEHIND", 0)
     monkeypatch.setattr(scripted, "Stopwatch", lambda: stopwatch)
     triton = SimpleNamespace(CompiledKernel=SimpleNamespace(launch_metadata=None))
     monkeypatch.setitem(sys.modules, "triton.compiler", triton)

@@ -320,6 +320,6 @@ def test_transpose_is_explained_by_its_stores_and_then_its_bank_conflicts(tmp_pa
     ]
     assert found["naive → tiled"].figures == "sectors for each store 32 → 4"
     source = (EXAMPLES / "transpose/kernels.cu").read_text().splitlines()
-    stores, conflicts = ([source[n - 1] for _, n in each.lines] for each in found.values())
+    stores, conflicts = ([source[n - 1] for _, n in each.blame.lines] for each in found.values())
     assert stores and all("dst[" in text for text in stores)
     assert conflicts and all("= tile[" in text for text in conflicts)

@@ -3,7 +3,7 @@
 from typing import Any
 
 
-class DriverError(Exception):
+class DriverError(RuntimeError):
     """The message is the driver's name for the error."""
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import cupy
 from cuda.bindings import driver
 
-from gpubench.devices.cuda.driver import DriverError, checked
+from gpubench.devices.cuda.driver import checked
 from gpubench.devices.protocol import Action
 from gpubench.devices.pytorch import graphs as pytorch
 from gpubench.model import Launch, ObservedKernel
@@ -58,7 +58,7 @@ class Graph:
         found = []
         for node in self._nodes[:steps]:
             # Other nodes have no such parameters, and drivers before CUDA 12.3 give no names.
-            with suppress(DriverError, RuntimeError):
+            with suppress(RuntimeError):
                 found.append(_observed_kernel(checked(driver.cuGraphKernelNodeGetParams(node))))
         return found
 

@@ -8,7 +8,6 @@ import cupy
 
 from gpubench.devices.cuda.cards import card_at
 from gpubench.devices.cuda.device import CudaDevice
-from gpubench.devices.cuda.driver import DriverError
 from gpubench.model import Card
 
 # Kept, since a new one measures the clock again, and libraries keep a workspace for each stream.
@@ -46,5 +45,5 @@ def visiting(card: Card) -> Iterator[CudaDevice]:
 
 def _quietly(step: Callable[..., object], *arguments: object) -> None:
     """After a crash every call to CUDA fails, and the caller must still get the rows."""
-    with suppress(RuntimeError, DriverError):
+    with suppress(RuntimeError):
         step(*arguments)

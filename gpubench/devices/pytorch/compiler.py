@@ -16,6 +16,11 @@ def _dynamo() -> Any:
     return sys.modules.get("torch._dynamo")
 
 
+def _graph_trees() -> Any:
+    """What runs the CUDA graphs of `mode="reduce-overhead"`, once that has been used."""
+    return sys.modules.get("torch._inductor.cudagraph_trees")
+
+
 def compile_as_if_alone() -> None:
     """Makes the next compile blind to earlier rows, whose shapes would make it dynamic."""
     if dynamo := _dynamo():
@@ -33,6 +38,7 @@ def borrowing() -> Iterator[None]:
         return
     saved = {name: getattr(dynamo.config, name) for name in _LIMITS}
     limit = saved["recompile_limit"]
+    marks_steps = bool(_graph_trees() and _graph_trees().MarkStepBox.mark_step_counter)
     if _has_code_for_any_shape(dynamo) or _most_versions(dynamo) > limit:
         dynamo.reset()
     try:
@@ -40,6 +46,9 @@ def borrowing() -> Iterator[None]:
     finally:
         for name, value in saved.items():
             setattr(dynamo.config, name, value)
+        if _graph_trees() and not marks_steps:
+            # After one mark, PyTorch would expect the caller to mark every step.
+            _graph_trees().MarkStepBox.mark_step_counter = 0
         # The caller's next shape would otherwise get plain PyTorch.
         if _most_versions(dynamo) >= limit:
             dynamo.reset()
@@ -75,8 +84,8 @@ def source_of(function: Any) -> Any:
 
 
 def own_graphs_step() -> int | None:
-    """Changes whenever `mode="reduce-overhead"` runs one of its own CUDA graphs."""
-    trees = sys.modules.get("torch._inductor.cudagraph_trees")
+    """After `begin_step`, this changes if `mode="reduce-overhead"` runs a CUDA graph of its own."""
+    trees = _graph_trees()
     if not (trees and (torch := pytorch.on_card())):
         return None
     manager = trees.get_manager(torch.cuda.current_device(), create_if_none_exists=False)
@@ -85,7 +94,7 @@ def own_graphs_step() -> int | None:
 
 def begin_step() -> None:
     """Tells `mode="reduce-overhead"` that the results of its last call are no longer needed."""
-    if _dynamo():
+    if _graph_trees():
         pytorch.loaded().compiler.cudagraph_mark_step_begin()
 
 

@@ -391,7 +391,7 @@ class BoundFunction(FunctionCaller):
     def identify(self, seen: Sequence[ObservedKernel]) -> None:
         self.restore(range(1))
         call, stopwatch = self.action_on(0), self.device.stopwatch
-        if stopwatch and self.launch_s * 1e6 > LONG_LAUNCH_US:
+        if stopwatch and self.is_slower_than(LONG_LAUNCH_US / 1e6):
             # A capture shows the same kernels, without the wait for them.
             call = partial(stopwatch.graph, [call])
         for kernel, launch in compiled_during(call, seen):

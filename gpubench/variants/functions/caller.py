@@ -1,5 +1,6 @@
 """Launches a function on a draw's arrays, and learns how it behaves from its first calls."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
@@ -248,9 +249,12 @@ class FunctionCaller(BoundVariant):
         self.arguments.reset(0, POISONS[0])
         self.restore(range(1))
         bindings = self.holdings.bindings()
+        compiler.begin_step()
+        start = time.perf_counter()
         self.invocation(0)()
         self._keep_switches()
         self.device.synchronize()
+        self.launches_s.append(time.perf_counter() - start)
         self.holdings.carried = [each for each in bindings if each.is_replaced]
         if compiler.own_graphs_step() != step:
             self.behaviour.has_own_graphs = True
