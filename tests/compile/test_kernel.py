@@ -81,7 +81,9 @@ def test_a_macro_defined_in_host_code_still_holds_and_other_kernels_are_left_out
 
 
 def test_local_files_follow_relative_and_circular_includes():
-    names = {path.name for path in files_to_save([Build(MATMUL, "plain_c")])}
+    # Which library headers are missing here goes into an index, which is no file of the user's.
+    files = files_to_save([Build(MATMUL, "plain_c")])
+    names = {path.name for path, content in files.items() if not isinstance(content, bytes)}
     assert names == {"matmul.cu", "checks.h", "shapes.cuh"}
 
 

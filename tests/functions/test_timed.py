@@ -281,6 +281,8 @@ def test_a_rival_of_half_a_second_is_called_at_most_eight_times(monkeypatch):
     stopwatch, calls = scripted.Stopwatch(), []
     # On a busy machine the baseline's calls can take any time.
     monkeypatch.setattr("gpubench.worker.checking._FAR_BEHIND", 0)
+    # A thread that an earlier test has left would be watched for three more calls.
+    monkeypatch.setattr("gpubench.timing.second_measurement.other_threads_exist", lambda: False)
     monkeypatch.setattr(scripted, "Stopwatch", lambda: stopwatch)
     triton = SimpleNamespace(CompiledKernel=SimpleNamespace(launch_metadata=None))
     monkeypatch.setitem(sys.modules, "triton.compiler", triton)

@@ -1,15 +1,15 @@
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 
 class Model(nn.Module):
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return x * torch.sigmoid(x)
 
 
-def get_inputs():
+def get_inputs() -> list[Tensor]:
     return [torch.randn(256, 1024)]
 
 
-def get_init_inputs():
+def get_init_inputs() -> list[int]:
     return []

@@ -1,6 +1,6 @@
-from torch import nn
+from torch import Tensor, nn
 
 
 class ModelNew(nn.Module):
-    def forward(self, diagonal, matrix):
+    def forward(self, diagonal: Tensor, matrix: Tensor) -> Tensor:
         return diagonal[:, None] * matrix

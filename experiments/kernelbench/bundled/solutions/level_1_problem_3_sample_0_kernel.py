@@ -1,6 +1,6 @@
-from torch import nn
+from torch import Tensor, nn
 
 
 class ModelNew(nn.Module):
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return nn.functional.silu(x)
