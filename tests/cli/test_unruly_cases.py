@@ -53,6 +53,7 @@ def test_a_worker_that_dies_beside_its_pool_is_reported_and_the_run_goes_on(prog
         process.communicate(timeout=120)
     results = load("run").results
     assert (process.returncode, results["status"].tolist()) == (1, ["crashed", "checked"])
+    assert results["findings"][0] == "process_ended"
     assert "its process ended while making the case: Killed" in results["message"][0]
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from gpubench.compile.flags import read_flags
 from gpubench.errors import Failure
+from gpubench.findings.building import BadOption
 from gpubench.model import Build
 
 
@@ -52,5 +53,6 @@ def test_defines_come_from_flags_too():
     [("O3", "start with a dash"), ("-Xptxas '-O1", "quotation"), ("-include a.h", "#include")],
 )
 def test_a_flag_that_cannot_work_is_refused(spelt, cause):
-    with pytest.raises(Failure, match=cause):
+    with pytest.raises(Failure, match=cause) as caught:
         flags(spelt)
+    assert caught.value.has(BadOption)

@@ -10,6 +10,7 @@ from gpubench.compile.kernel import cached_kernel, compile_kernel
 from gpubench.compile.saving import files_to_save
 from gpubench.devices.cuda.cards import cards
 from gpubench.errors import Failure, InputError
+from gpubench.findings.building import RuledOut
 from gpubench.model import Build, Status
 
 SOURCES = Path(__file__).parent / "sources"
@@ -24,11 +25,11 @@ def compiled(source, kernel, *options, **defines):
     return compile_kernel(Build(source, kernel, tuple(defines.items()), options), "sm_90")
 
 
-def error(source, kernel, *options, **defines):
+def failure_of(source, kernel, *options, **defines):
     with pytest.raises(Failure) as caught:
         compiled(source, kernel, *options, **defines)
     assert caught.value.status == Status.COMPILE_ERROR
-    return caught.value.message
+    return caught.value
 
 
 def spellings(kernel):
@@ -177,7 +178,8 @@ def test_a_specialisation_that_nothing_names_still_takes_effect():
 
 
 def test_a_static_assert_still_guards_the_defines():
-    assert "whole warps only" in error(MACROS, "specialised", BLOCK="33")
+    failure = failure_of(MACROS, "specialised", BLOCK="33")
+    assert failure.has(RuledOut) and "whole warps only" in failure.message
 
 
 def test_a_file_may_declare_the_integer_types_itself(tmp_path):
@@ -225,7 +227,9 @@ def test_a_character_that_ends_in_a_backslash_byte_is_refused_by_line(tmp_path, 
     header = f"\r\n{line}\r\n#define VALUE 7\r\n"
     source = write(tmp_path / "k.cu", '#include "value.h"\n' + FILL)
     (tmp_path / "value.h").write_bytes(header.encode(encoding))
-    assert error(source, "fill").startswith("value.h:2: the file is not UTF-8")
+    (cause,) = failure_of(source, "fill").causes
+    assert (cause.code, cause.place) == ("unreadable_source", "value.h:2")
+    assert cause.problem.startswith("the file is not UTF-8")
     (tmp_path / "value.h").write_bytes(header.encode())
     assert ", 7;" in compiled(source, "fill").ptx.read_text()
 
@@ -286,33 +290,84 @@ def test_a_debug_build_says_so_and_survives_the_warning_about_recursion(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("text", "kernel", "expected"),
+    ("text", "kernel", "code", "words"),
     [
-        ("int main() {\n}\n" + FILL, "fill", 'k.cu:3: identifier "VALUE" is undefined'),
-        ('\n#include "absent.h"\n' + FILL, "fill", 'k.cu:2: cannot find "absent.h"'),
-        ('#include "lib/bad.h"\n', "fill", 'lib/bad.h:2: identifier "VALUE" is undefined'),
-        ("void f() {\n" + FILL, "fill", "k.cu:1: this '{' is never closed"),
-        ("__global__ void k(int* y) {\n  y[0] = (1;\n}", "k", 'k.cu:2: expected a ")"'),
-        ("int f() { return 1; }\n__global__ void k() { f(); }", "k", "k.cu:1 declares it for"),
-        ("#define PAD 0\n__global__ void k() {}", "k", "k.cu:1: this #define replaces"),
-        (FILL, "fil", "no kernel 'fil'. Did you mean 'fill'? On offer: fill."),
-        ("namespace a { __global__ void fill() {} }", "fill", "Did you mean 'a::fill'?"),
-        ("template <int N> __global__ void k() {}", "k", "'k' is a template"),
-        ("#ifdef ON\n" + FILL + "#endif", "fill", "an #if leaves out"),
-        ("__global__ void k(int*) {}\n__global__ void k(float*) {}", "k", "a name of its own"),
-        ("__global__ void k(at::Half* x, at::Half* y) {}", "k", "cannot use a host library"),
-        ("__global__ void k() {\n\xa0 return;\n}", "k", "has a no-break space"),
-        ("__device__ void f() {}", "f", "has no kernel 'f'"),
-        ('__global__ void k() { asm("nonsense;"); }', "k", "nonsense"),
-        ("__global__ void k(char* y) { __shared__ char s[99999]; *y = s[*y]; }", "k", "too much"),
-        (FILL.encode("utf-16-le").decode(), "fill", "Save it as UTF-8"),
+        (
+            "int main() {\n}\n" + FILL,
+            "fill",
+            "compiler_errors",
+            'k.cu:3: identifier "VALUE" is undefined',
+        ),
+        (
+            '\n#include "absent.h"\n' + FILL,
+            "fill",
+            "header_not_found",
+            'k.cu:2: cannot find "absent.h"',
+        ),
+        (
+            '#include "lib/bad.h"\n',
+            "fill",
+            "compiler_errors",
+            'lib/bad.h:2: identifier "VALUE" is undefined',
+        ),
+        ("void f() {\n" + FILL, "fill", "unreadable_source", "k.cu:1: this '{' is never closed"),
+        (
+            "__global__ void k(int* y) {\n  y[0] = (1;\n}",
+            "k",
+            "compiler_errors",
+            'k.cu:2: expected a ")"',
+        ),
+        (
+            "int f() { return 1; }\n__global__ void k() { f(); }",
+            "k",
+            "compiler_errors",
+            "k.cu:1 declares it for",
+        ),
+        (
+            "#define PAD 0\n__global__ void k() {}",
+            "k",
+            "replaced_define",
+            "k.cu:1: this #define replaces",
+        ),
+        (FILL, "fil", "no_such_function", "no kernel 'fil'. Did you mean 'fill'? On offer: fill."),
+        ("namespace a { __global__ void fill() {} }", "fill", "no_such_function", "'a::fill'?"),
+        (
+            "template <int N> __global__ void k() {}",
+            "k",
+            "needs_template_arguments",
+            "'k' is a template",
+        ),
+        ("#ifdef ON\n" + FILL + "#endif", "fill", "left_out_by_if", "an #if leaves out"),
+        (
+            "__global__ void k(int*) {}\n__global__ void k(float*) {}",
+            "k",
+            "overloaded",
+            "a name of its own",
+        ),
+        (
+            "__global__ void k(at::Half* x, at::Half* y) {}",
+            "k",
+            "host_library_type",
+            "cannot use a host library",
+        ),
+        ("__global__ void k() {\n\xa0 return;\n}", "k", "compiler_errors", "has a no-break space"),
+        ("__device__ void f() {}", "f", "no_such_function", "kernel 'f'"),
+        ('__global__ void k() { asm("nonsense;"); }', "k", "assembler_errors", "nonsense"),
+        (
+            "__global__ void k(char* y) { __shared__ char s[99999]; *y = s[*y]; }",
+            "k",
+            "ruled_out",
+            "too much",
+        ),
+        (FILL.encode("utf-16-le").decode(), "fill", "unreadable_source", "Save it as UTF-8"),
     ],
 )
-def test_an_error_names_its_place_and_cause_briefly(tmp_path, text, kernel, expected):
+def test_an_error_names_its_place_and_cause_briefly(tmp_path, text, kernel, code, words):
     write(tmp_path / "lib/bad.h", "\n" + FILL)
-    message = error(write(tmp_path / "k.cu", text), kernel, PAD="1")
-    assert expected in message
-    assert len(message) < 300
+    failure = failure_of(write(tmp_path / "k.cu", text), kernel, PAD="1")
+    assert code in [cause.code for cause in failure.causes]
+    assert words in failure.message
+    assert len(failure.message) < 300
 
 
 def test_a_define_that_the_source_never_mentions_gets_a_note(tmp_path):
@@ -321,11 +376,15 @@ def test_a_define_that_the_source_never_mentions_gets_a_note(tmp_path):
 
 
 def test_an_unknown_flag_is_named(tmp_path):
-    assert "-fast-please" in error(write(tmp_path / "k.cu", FILL), "fill", "--fast-please")
+    assert (
+        "-fast-please"
+        in failure_of(write(tmp_path / "k.cu", FILL), "fill", "--fast-please").message
+    )
 
 
 def test_a_huge_file_is_refused(tmp_path):
-    assert "limit of 4 MiB" in error(write(tmp_path / "k.cu", " " * 5_000_000), "k")
+    (cause,) = failure_of(write(tmp_path / "k.cu", " " * 5_000_000), "k").causes
+    assert cause.code == "unreadable_source" and "limit of 4 MiB" in cause.problem
 
 
 def test_a_sweep_of_defines_learns_its_signature_once(tmp_path, compiles):

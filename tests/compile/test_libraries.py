@@ -5,6 +5,7 @@ import pytest
 from gpubench.compile import toolkit
 from gpubench.compile.kernel import compile_kernel
 from gpubench.errors import Failure
+from gpubench.findings.building import HeadersTakenAsEmpty, NeedsWgmma
 from gpubench.model import Build
 
 # Each stores 7.
@@ -69,13 +70,15 @@ def test_a_fast_compile_is_not_read_as_an_optimisation_level(compiled):
 def test_wgmma_gets_its_architecture_or_names_it(compiled):
     kernel = compiled(WGMMA)
     assert "-arch=sm_90a" in kernel.flags and "-arch=sm_90a was added" in kernel.notes[0]
-    with pytest.raises(Failure, match="wgmma needs -arch=sm_90a"):
+    with pytest.raises(Failure, match="wgmma needs -arch=sm_90a") as caught:
         compiled(WGMMA, arch="sm_89")
+    assert caught.value.has(NeedsWgmma)
 
 
 def test_a_missing_header_that_is_needed_is_named(compiled):
-    with pytest.raises(Failure, match=r"<acme/tile\.h>.*-IFOLDER"):
+    with pytest.raises(Failure, match=r"<acme/tile\.h>.*-IFOLDER") as caught:
         compiled("#include <acme/tile.h>\n__global__ void k(int* y) { *y = acme::size; }")
+    assert caught.value.has(HeadersTakenAsEmpty)
 
 
 @needs("cutlass/cutlass.h")

@@ -8,6 +8,7 @@ from gpubench.compile import nvcc, sass
 from gpubench.compile.kernel import cached_kernel, compile_kernel
 from gpubench.compile.launcher import cached_libraries, compile_library
 from gpubench.errors import Failure
+from gpubench.findings.building import NvccFailsToo
 from gpubench.model import Build
 
 SOURCE = """
@@ -53,8 +54,9 @@ def test_a_mistake_that_only_nvcc_reaches_is_reported_too(source):
     source.write_text(SOURCE + "int main() { return missing; }")
     with pytest.raises(
         Failure, match=r'nvcc cannot compile it either: k.cu:13: identifier "missing"'
-    ):
+    ) as caught:
         compile_kernel(Build(source, "twice<3>", (("T", "float"),)), "sm_90")
+    assert caught.value.has(NvccFailsToo)
 
 
 def test_a_launcher_is_built_again_when_its_static_library_changes(source):

@@ -8,7 +8,7 @@ import pytest
 from gpubench.compile import pool as pool_module
 from gpubench.compile.pool import CompilePool
 from gpubench.errors import Failure
-from gpubench.findings.building import BuildStalled
+from gpubench.findings.building import BuildStalled, BuildTooLong
 from gpubench.model import Build, Status
 
 # E40 expands to nothing, in 2**40 steps.
@@ -56,6 +56,7 @@ def test_an_endless_compile_times_out_and_the_next_goes_on(build, children):
         with pytest.raises(Failure, match="Raise timeout_s") as caught:
             endless.result()
         assert caught.value.status == Status.TIMEOUT
+        assert caught.value.has(BuildTooLong)
         assert next_one.result().parameters[0].name == "y"
 
 

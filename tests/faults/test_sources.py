@@ -147,5 +147,6 @@ def test_a_binding_is_checked_even_if_the_cpu_cannot_run_the_kernel(experiment, 
     )
     rows = rows_of(folder, "device=host")
     assert rows.status.tolist() == ["compiled"] + ["invalid"] * 4, rows.message.tolist()
+    assert rows.findings[["bessel", "second_launch"]].tolist() == ["cpu_cannot_run", "bad_argument"]
     assert rows.message["bessel"].endswith("the CPU's headers lack cyl_bessel_i0f.")
     assert "x is int64, but the kernel takes float*" in rows.message["second_launch"]

@@ -54,6 +54,7 @@ def test_tolerances_go_by_output_and_by_variant(judged):
     )
     assert rows.status.to_dict() == {"y_off": "right", "z_off": "wrong", "lenient": "right"}
     assert rows.tolerance.to_dict() == {"y_off": "", "z_off": "", "lenient": "rtol={'z': 0.01}"}
+    assert "would_pass" in rows.findings["z_off"].split()
     assert "It would pass with rtol=0.0008" in rows.message["z_off"]
     assert "would hide any error up to 0.08%" in rows.message["z_off"]
 
@@ -86,6 +87,7 @@ def test_a_baseline_that_is_largely_nan_is_a_weak_check(experiment, device, tmp_
         """,
     )
     run = gpubench.run(folder, f"device={device}", f"hydra.run.dir={tmp_path}/run")
+    assert "mostly_nan" in run.results.findings[0].split()
     assert "Weak check: 25% of y is NaN. Give inputs that root" in run.results.warning[0]
 
 

@@ -234,6 +234,7 @@ class TestHeldTensors:
     def test_a_module_left_in_training_mode_is_named(self):
         model = nn.Sequential(nn.Linear(8, 8), nn.Dropout(0.5))
         rows = gpubench.measure({"a": copy.deepcopy(model).eval(), "b": model}, R(4, 8)).results
+        assert "training_mode" in rows.findings[1].split()
         assert "b has layers in training mode: 1 (Dropout)" in rows.message[1]
 
     def test_a_generator_that_two_functions_share(self):

@@ -42,12 +42,16 @@ def test_each_way_of_being_wrong_is_a_row(measured):
     }
     rows = measured(variants, inputs=(x,))
     assert list(rows.index[rows.right]) == ["double", "adds"]
-    assert "result[0, 0] is -2.1" in rows.message["off"]
-    assert "float16 (8, 12), expected float32" in rows.message["narrow"]
-    assert "(96,), expected float32 (8, 12)" in rows.message["flat"]
-    assert "gives result[0], result[1], and the baseline result" in rows.message["pair"]
-    assert "measure(may_change=['x'])" in rows.message["tramples"]
-    assert "test_measure.py" in rows.message["raises"]
+    for variant, code, words in [
+        ("off", "mismatch", "result[0, 0] is -2.1"),
+        ("narrow", "other_type", "float16 (8, 12), expected float32"),
+        ("flat", "other_type", "(96,), expected float32 (8, 12)"),
+        ("pair", "other_outputs", "gives result[0], result[1], and the baseline result"),
+        ("tramples", "changes_input", "measure(may_change=['x'])"),
+        ("raises", "raised", "test_measure.py"),
+    ]:
+        assert rows.findings[variant].split()[0] == code
+        assert words in rows.message[variant]
     assert "return x.no_such_method()" in rows.message["raises"]
     assert np.array_equal(x, X)
 
@@ -231,6 +235,7 @@ def test_a_parameter_that_changes_the_answer_lets_no_rival_win(measured):
     variants = {"plain": lambda x, scale: scale * x, "ignores": lambda x, scale: 1 * x}
     rows = measured(variants, X, {"scale": [1, 2]})
     assert list(rows.right) == [True, False, True, False]
+    assert all("knob_changes_answer" in it.split() for it in rows.findings[~rows.right])
     assert all("inputs=lambda scale:" in it for it in rows.message[~rows.right])
     rows = measured(variants, lambda scale: X, {"scale": [1, 2]})
     assert list(rows.right) == [True, True, True, False]

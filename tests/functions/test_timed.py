@@ -89,6 +89,7 @@ def test_a_crash_says_to_restart_and_spares_no_later_row(monkeypatch):
     monkeypatch.setattr(scripted.ScriptedDevice, "synchronize", synchronize)
     rows = rows_for({"first": costing(9), "crashes": crashed.append, "last": costing(9)})
     assert list(rows.status) == ["skipped", "crashed", "skipped"]
+    assert list(rows.findings) == ["after_crash", "cuda_error", "after_crash"]
     assert all("restart this process" in it and "sanitize" not in it for it in rows.message)
 
 
@@ -159,7 +160,7 @@ def test_under_load_the_best_few_get_sustained_times_and_energy():
     # The card warms throughout, which must favour neither twin.
     assert rows.speedup["twin"] == pytest.approx(1, abs=0.004)
     assert rows.energy_verdict["twin"] in ("same", "unclear")
-    assert "power limit" not in heavy.warning
+    assert "power_limit" not in heavy.findings.split()
     assert run.samples.query("phase == 'confirm'").power_w.notna().all()
 
 
@@ -167,6 +168,7 @@ def test_without_an_energy_counter_there_are_times_and_a_note(monkeypatch):
     monkeypatch.setattr(scripted, "Stopwatch", lambda real=scripted.Stopwatch: real(metered=False))
     row = rows_for(costing(50), load="sustained").iloc[0]
     assert (row.load, np.isnan(row.energy_mj), row.time_us > 0) == ("sustained", True, True)
+    assert {"no_energy_counter", "not_cold_under_load"} <= set(row.findings.split())
     assert "no energy counter" in row.warning
     assert "not cold under load" in row.warning
 
@@ -185,6 +187,7 @@ def test_a_heavy_product_warns_of_load_and_a_copy_does_not():
     half, product = X.astype(np.float16), costing(UNCAPTURABLE)
     row = rows_for(product, half, ops=UNCAPTURABLE * 7e8).iloc[0]
     assert (row.arithmetic, round(row.peak_share, 1)) == ("tensor float16", 0.7)
+    assert "slows_under_load" in row.findings.split()
     assert "measure(load='sustained')" in row.warning
     assert "slows_under_load" not in rows_for(costing(200), half, bytes=1e8).findings.iloc[0]
 
@@ -197,6 +200,7 @@ def test_a_row_that_cannot_keep_the_card_busy_stays_in_bursts():
     rows = rows_for({"graph": costing(HEAVY_US), "eager": slow_to_queue}, load="sustained")
     assert list(rows.load) == ["sustained", "burst"]
     assert rows.speedup["eager"] == pytest.approx(HEAVY_US / UNCAPTURABLE, rel=0.01)
+    assert "bursts_only" in rows.findings["eager"].split()
     assert "bursts only" in rows.warning["eager"]
 
 
@@ -242,12 +246,12 @@ def test_triton_kernels_bring_their_machine_code(monkeypatch, tmp_path):
 
 def test_a_contradiction_on_a_disturbed_card_may_be_the_cards_fault(monkeypatch):
     monkeypatch.setattr(SecondMeasurement, "contradicts", lambda *_: True)
-    assert rows_for(costing(40)).message["double"].endswith("does not repeat.")
+    assert rows_for(costing(40)).findings["double"] == "samples_too_quick not_checked"
     shared = CardState(None, None, (OtherProcess(),))
     monkeypatch.setattr(scripted.Stopwatch, "card_state", lambda _: shared)
-    assert (
-        rows_for(costing(40)).message["double"].endswith(f"the card is the cause. {OtherProcess()}")
-    )
+    row = rows_for(costing(40)).loc["double"]
+    assert row.findings == "samples_too_quick card_may_be_cause other_process not_checked"
+    assert row.message.endswith(f"the card is the cause. {OtherProcess()}")
 
 
 def test_a_lone_launch_finds_l2_as_dirty_as_a_series_would_leave_it(monkeypatch):

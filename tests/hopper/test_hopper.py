@@ -30,6 +30,7 @@ def test_clusters_are_fixed_or_given_at_launch(rows_of, device):
     assert set(clustered.status) <= {RAN[device], "skipped"}
     ragged = rows.loc[["ragged"]]
     assert set(ragged.status) == {"invalid"}
+    assert set(ragged.findings) == {"partial_cluster"}
     assert "no multiple of its cluster's 2" in ragged.message.iloc[0]
 
 
@@ -60,6 +61,7 @@ def test_mistakes_with_clusters_and_maps_are_named(experiment, rows_of):
     rows = rows_of(folder, "device=host")
     assert (rows.status["plain"], rows.blocks["plain"]) == ("checked", 4)
     assert rows.status["huge"] == "skipped"
+    assert rows.findings["fixed"] == "two_cluster_shapes"
     assert "__cluster_dims__ say (3, 1, 1)" in rows.message["fixed"]
     assert "Return a TensorMap" in rows.message["no_map"]
     assert "'table'" in rows.message["misspelt"]

@@ -9,6 +9,7 @@ from gpubench.compile.kernel import compile_kernel
 from gpubench.devices.host.card import host_card
 from gpubench.devices.host.device import HostDevice
 from gpubench.errors import Failure, InputError
+from gpubench.findings.cpu import CpuFault, PossibleCause
 from gpubench.findings.worker import Raised
 from gpubench.model import Build, Launch, Status
 
@@ -204,12 +205,14 @@ def test_a_launch_that_cannot_go_on_says_why_and_spoils_no_other(run, name):
     before, body, status, words = FAILING[name]
     failure = failure_of(run, body, before)
     assert failure.status == status
+    assert failure.causes[0].code == ("cpu_cannot_run" if status == "compiled" else "cpu_fault")
     assert words in failure.message
     assert run("y[threadIdx.x] = 1;") == [1] * 64
 
 
 def test_a_launch_that_forgot_its_dynamic_shared_memory_is_told_so(run):
     failure = failure_of(run, "extern __shared__ int s[]; s[threadIdx.x] = 1;", shared=0)
+    assert failure.has(CpuFault)
     assert "its launch has none. Set `shared`" in failure.message
 
 
@@ -217,14 +220,18 @@ def test_a_wrong_answer_is_not_blamed_on_the_kernel_where_a_gpu_would_clamp(run,
     run("y[threadIdx.x] = (1u << threadIdx.x) - 1;")
     failure = cpu.explain(Failure(Status.WRONG, Raised("y differs.")))
     assert failure.status == "compiled"
+    assert [cause.code for cause in failure.causes] == ["cpu_does_not_clamp", "raised"]
     assert "thread 32 of block 0 shifts" in failure.message
 
 
 def test_a_cause_is_forgotten_at_the_next_check(run, cpu):
     run("y[threadIdx.x] = __shfl_down_sync(~0u, 1, 1);", threads=20)
-    assert "lane 20, which takes no part" in cpu.explain(Failure(Status.WRONG)).message
+    failure = cpu.explain(Failure(Status.WRONG))
+    assert failure.has(PossibleCause) and "lane 20, which takes no part" in failure.message
     cpu.perturb(0xFF, reverse=True)
-    assert cpu.explain(Failure(Status.WRONG, Raised("y differs."))).message == "y differs."
+    assert cpu.explain(Failure(Status.WRONG, Raised("y differs."))).causes == (
+        Raised("y differs."),
+    )
 
 
 def test_a_grid_syncs_beyond_four_sms_up_to_a_stated_limit(run):

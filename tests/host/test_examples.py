@@ -57,7 +57,7 @@ def test_a_subtle_fault_is_wrong_and_the_message_says_where(results, variant):
 
 def test_a_misaligned_vector_crashes_as_on_a_gpu(results):
     row = results("subtle_faults").loc["misaligned_vector"]
-    assert row.status == "crashed"
+    assert (row.status, row.findings) == ("crashed", "cpu_fault")
     assert "at byte 28 of x needs a multiple of 8 bytes" in row.message
 
 

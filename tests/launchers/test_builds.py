@@ -83,5 +83,7 @@ def test_device_code_is_linked_across_files_where_it_needs_that(tmp_path):
     kernel = library.kernel(ptx.kernel_symbols(library.device_code[0].log)[0])
     assert (kernel.build.source, kernel.registers > 0) == (main, True)
     assert sass.facts(sass.disassemble(kernel))["global_stores"] == 1
-    with pytest.raises(Failure, match=r"nothing defines halve\(float\)"):
+    with pytest.raises(Failure) as caught:
         compile_library(Build(blocks, "go", more_sources=(main,)), "sm_90")
+    (cause,) = caught.value.causes
+    assert (cause.code, cause.names) == ("undefined_symbols", ("halve(float)",))

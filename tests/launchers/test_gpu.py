@@ -35,14 +35,14 @@ def test_waits_and_allocations_do_not_keep_a_launcher_out_of_a_graph(scan, varia
     found = row(scan, variant)
     assert found.status == "ok", found.message
     assert found.method in ("graph", "alone")
-    assert "waited for the host" not in found.warning
+    assert "includes_cpu_time" not in found.findings.split()
 
 
 @pytest.mark.parametrize("variant", ["own_stream", "reads_back"])
 def test_a_launcher_that_needs_its_waits_is_timed_with_them_and_says_so(scan, variant):
     found = row(scan, variant)
     assert found.status == "ok", found.message
-    assert "waited for the host" in found.warning
+    assert "includes_cpu_time" in found.findings.split()
 
 
 def test_a_row_has_the_registers_sass_and_launch_shape_of_its_kernels(scan):

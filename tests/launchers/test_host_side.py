@@ -12,6 +12,7 @@ from gpubench.compile import nvcc, sass
 from gpubench.compile.launcher import compile_library
 from gpubench.compile.loaded import Instance, LoadedLauncher
 from gpubench.errors import Failure
+from gpubench.findings.launcher import LauncherExited, LauncherNeedsHost
 from gpubench.model import Build, Status
 
 HABITS = Path(__file__).with_name("habits.cu")
@@ -81,8 +82,9 @@ def test_a_row_starts_with_fresh_globals_and_its_memory_is_freed_once_it_is_done
 def test_a_wait_for_a_result_is_kept_and_is_never_captured(run, built):
     assert run(READS_BACK) == ["malloc@0", "copy@7", "wait@0"]
     assert run.instance.holds_memory
-    with pytest.raises(Failure, match="a graph cannot hold it"):
+    with pytest.raises(Failure, match="a graph cannot hold it") as caught:
         run(READS_BACK, capturing=True)
+    assert caught.value.has(LauncherNeedsHost)
     assert built.runtime.take_calls() == b""
 
 
@@ -94,14 +96,16 @@ def test_where_kernels_reach_host_memory_a_wait_after_a_host_address_is_kept(bui
     reaches_host.value = False
     assert run(LAUNCHES) == ["first@7", "second@7", "second@7", "first@7"]
     assert run(PASSES_A_LOCAL) == ["second@7", "wait@0"]
-    with pytest.raises(Failure):
+    with pytest.raises(Failure) as caught:
         run(PASSES_A_LOCAL, capturing=True)
+    assert caught.value.has(LauncherNeedsHost)
 
 
 def test_a_launcher_with_its_own_stream_keeps_the_default_stream_and_its_waits(run):
     assert run() == ["first@0", "second@99", "wait@0"]
-    with pytest.raises(Failure, match="a graph cannot hold it"):
+    with pytest.raises(Failure) as caught:
         run(capturing=True)
+    assert caught.value.has(LauncherNeedsHost)
 
 
 @pytest.mark.parametrize(
@@ -122,8 +126,9 @@ def test_a_launcher_that_gives_up_says_why_and_the_process_goes_on(run, which, s
 
 
 def test_a_launcher_cannot_reset_the_jobs_device(run, built):
-    with pytest.raises(Failure, match="called exit"):
+    with pytest.raises(Failure) as caught:
         run(EXITS)
+    assert caught.value.has(LauncherExited)
     assert b"reset" not in built.runtime.take_calls()
 
 

@@ -52,20 +52,27 @@ def folder(experiment, tmp_path):
 def test_without_a_gpu_a_launcher_is_compiled_and_its_arguments_are_checked(folder, rows_of):
     rows = rows_of(folder, "device=host")
     assert rows.status["fill"].tolist() == ["compiled"] * 3
+    assert rows.findings.drop(["fill", "wrong_name"]).to_dict() == {
+        "wrong_type": "bad_argument",
+        "a_kernel": "not_a_launcher",
+        "no_call": "compiler_errors",
+    }
     assert "ints is int32, but ns::fill<float> takes float*" in rows.message["wrong_type"]
     assert "Did you mean 'block'?" in rows.message["wrong_name"]
     assert "is a kernel. Name it with `kernel:`" in rows.message["a_kernel"]
     assert "GPUBENCH_SETUP:1: expression has no effect" in rows.message["no_call"]
-    assert "nothing sets limit" in rows.message["fill"].iloc[0]
+    fill = rows.loc["fill"].iloc[0]
+    assert "unset_globals" in fill.findings.split() and "limit" in fill.message
 
 
 def test_rows_are_timed_and_described_and_an_exit_fails_one(folder, on_stand_in, tmp_path):
     results = on_stand_in(folder)
     rows = results[results.variant == "fill"]
     assert rows.status.tolist() == ["ok", "crashed", "wrong"]
-    assert re.search(r"exit\(2\).* sets limit.* It printed: block 3 is odd", rows.message.iloc[1])
+    assert rows.findings.iloc[1] == "launcher_exited unset_globals launcher_printed"
+    assert re.search(r"exit\(2\).* limit.* block 3 is odd", rows.message.iloc[1])
     timed = rows.iloc[0]
-    assert "nothing sets limit" in timed.warning
+    assert "unset_globals" in timed.findings.split() and "limit" in timed.warning
     assert (timed.method, timed.kernels, timed.blocks) == ("graph", "scale(float*, int)", 8)
     assert timed.global_stores == 1
     assert (tmp_path / f"run/compiled/{timed.code}.sass").is_file()

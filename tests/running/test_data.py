@@ -135,16 +135,17 @@ def test_prepare_and_call_give_a_variant_its_own_data_and_kernels(device, experi
     right = ["adds", "counted", "imaged", "two_steps", "library", "outside"]
     assert rows.message[right].tolist() == [""] * len(right)
     assert set(rows.status[right]) == {RIGHT[device]}
-    for variant, status, words in [
-        ("stateful", "wrong", "later_launch"),
-        ("idle", "wrong", "never_written"),
-        ("misspelt", "invalid", "Did you mean 'by'?"),
-        ("declined", "skipped", "not today"),
-        ("broken", "invalid", "case.py:41: ZeroDivisionError"),
-        ("absent", "skipped", "pip install no_such_module"),
+    for variant, status, code, words in [
+        ("stateful", "wrong", "later_launch", ""),
+        ("idle", "wrong", "never_written", ""),
+        ("misspelt", "invalid", "unknown_argument", "Did you mean 'by'?"),
+        ("declined", "skipped", "skipped_by_user", "not today"),
+        ("broken", "invalid", "raised", "case.py:41: ZeroDivisionError"),
+        ("absent", "skipped", "needs_module", "no_such_module"),
     ]:
         assert rows.status[variant] == status
-        assert words in rows.message[variant] or words in rows.findings[variant].split()
+        assert code in rows.findings[variant].split()
+        assert words in rows.message[variant]
     if device == "cuda":
         assert (rows.timer["outside"], rows.verdict["outside"]) == ("made up", "")
         assert (rows.timer["library"], rows.verdict["two_steps"]) == ("graph", "slower")
@@ -192,6 +193,7 @@ def test_a_problem_too_large_is_skipped_with_its_bytes(device, experiment, rows_
         """
     rows = rows_of(experiment(*COPY, case), f"device={device}")
     assert rows.status.tolist() == ["skipped", RIGHT[device]]
+    assert rows.findings.iloc[0] == "too_large"
     assert "needs 17,592,186,044,416 bytes of memory and" in rows.message.iloc[0]
 
 
@@ -213,6 +215,7 @@ __global__ void spins(const float* x, float* y) {
     )
     rows = rows_of(folder, f"device={device}", "timeout_s=4")
     assert rows.status.to_dict() == {"spins": "timeout", "copy": RIGHT[device]}
+    assert rows.findings["spins"] == "timed_out"
     assert "still checking after 4 s" in rows.message["spins"]
 
 

@@ -36,15 +36,17 @@ def test_each_fault_gets_its_status_and_the_run_exits_1(device, program, tmp_pat
         "typo": "compile_error",
         "too_wide": "skipped",
     }
-    for variant, words in {
-        "misses_last": "y[999]",
-        "spoils_input": "x[0]",
-        "one_too_far": "past the end",
-        "wrong_type": "double*",
-        "unknown_name": "a, n, x, y",
-        "typo": "kernels.cu:16",
-        "too_wide": "1024",
-    }.items():
+    overrun = {"host": "cpu_fault", "cuda": "writes_outside"}[device]
+    for variant, code, words in [
+        ("misses_last", "mismatch", "y[999]"),
+        ("spoils_input", "changes_input", "x[0]"),
+        ("one_too_far", overrun, "past the end"),
+        ("wrong_type", "bad_argument", "double*"),
+        ("unknown_name", "bad_argument", "a, n, x, y"),
+        ("typo", "compiler_errors", "kernels.cu:16"),
+        ("too_wide", "over_limit", "1024"),
+    ]:
+        assert code in rows.findings[variant].split()
         assert words in rows.message[variant]
     assert rows.time_us[rows.status != "ok"].isna().all()
     if device == "cuda":

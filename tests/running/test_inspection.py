@@ -57,6 +57,7 @@ def test_each_row_that_the_sanitizer_missed_says_why_and_only_a_finding_fails(in
     costs_us = {"faulty": FAULTY, "untracked": UNTRACKED, "large": TOO_LARGE, "fatal": FATAL}
     rows = inspected("sanitize=true", **costs_us, last=11)
     assert rows.status.tolist() == ["ok", "wrong", "ok", "ok", "ok", "ok"]
+    assert rows.findings.tolist() == ["", "sanitizer_fault", *["not_sanitized"] * 3, ""]
     assert "Invalid __global__ read" in rows.message["faulty"]
     assert rows.warning[["plain", "faulty", "last"]].tolist() == ["", "", ""]
     assert rows.warning["untracked"].startswith("Not sanitized by racecheck: compute-sanitizer")
@@ -68,13 +69,15 @@ def test_each_row_that_the_sanitizer_missed_says_why_and_only_a_finding_fails(in
 def test_under_wsl2_every_row_is_timed_and_says_that_it_was_not_sanitized(inspected):
     rows = inspected("sanitize=true", trouble="wsl2", other=11)
     assert rows.status.tolist() == ["ok", "ok"]
-    assert rows.warning.str.fullmatch("Not sanitized: .*WDDM.* not in WSL2.").all()
+    assert set(rows.findings) == {"not_sanitized"}
+    assert rows.warning.str.fullmatch(".*WDDM.* not in WSL2.").all()
 
 
 @pytest.mark.parametrize(("trouble", "cause"), [("absent", "not found"), ("broken", "not start")])
 def test_a_tool_that_never_ran_leaves_a_warning_on_each_row(inspected, trouble, cause):
     rows = inspected("sanitize=true", "profile=true", trouble=trouble, other=11)
     assert rows.status.tolist() == ["ok", "ok"]
+    assert set(rows.findings) == {"not_sanitized not_profiled"}
     both = f"Not sanitized: .*{cause}.*\nNot profiled: .*{cause}.*"
     assert rows.warning.str.fullmatch(both).all()
 
@@ -83,9 +86,10 @@ def test_each_row_that_the_profiler_missed_says_why_and_the_rest_are_counted(ins
     rows = inspected("profile=true", failing=UNTRACKED, large=TOO_LARGE, last=11)
     assert set(rows.status) == {"ok"}
     assert rows.counter_kernels.fillna(0).tolist() == [1, 0, 0, 1]
+    assert rows.findings.tolist() == ["", "not_profiled", "not_profiled", ""]
     assert rows.warning[["plain", "last"]].tolist() == ["", ""]
     assert rows.warning["failing"].startswith("Not profiled: Nsight Compute said 'LaunchFailed'")
-    assert rows.warning["large"].startswith("Not profiled: needs more memory")
+    assert "needs more memory" in rows.warning["large"]
 
 
 def test_best_profiles_only_the_rows_that_the_report_compares(inspected):

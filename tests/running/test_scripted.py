@@ -78,6 +78,7 @@ def test_work_that_cannot_be_captured_changes_the_timer_of_its_problem_alone(tim
 def test_a_time_that_a_lone_launch_contradicts_is_withheld(timed):
     rows = timed("{n: 8}", plain=(40, 99), odd=(scripted.SLOWER_ALONE, 99)).results
     assert rows.status.tolist() == ["ok", "invalid"]
+    assert rows.findings[1] == "samples_too_quick"
     assert "but one launch on its own takes 141 µs" in rows.message[1]
     assert rows.time_us.isna().tolist() == [False, True]
     assert rows.alone_us[0] == pytest.approx(40, rel=0.005)
@@ -95,6 +96,7 @@ def test_small_points_get_rows_only_where_they_fail(timed):
         ("whole", 8, "ok"),
         ("short", 8, "ok"),
     ]
+    assert rows.findings[2] == "wrong_when_small"
     assert "wrong at small n=33" in rows.warning[2]
 
 

@@ -165,9 +165,13 @@ variants:
 def test_what_cannot_fit_or_is_ruled_out_is_skipped_if_another_row_runs(start):
     rows = start(TUNED, "params.n=8").results.set_index("knobs")
     assert rows.status.value_counts().to_dict() == {"skipped": 10, "ok": 2}
-    assert "3 is odd" in rows.message["step=3, shared=1, block=32"]
-    assert "too much shared data" in rows.message["step=1, shared=100000, block=32"]
-    assert "needs 2048 threads" in rows.message["step=1, shared=1, block=2048"]
+    for knobs, code, words in [
+        ("step=3, shared=1, block=32", "ruled_out", "3 is odd"),
+        ("step=1, shared=100000, block=32", "ruled_out", "too much shared data"),
+        ("step=1, shared=1, block=2048", "over_limit", "needs 2048 threads"),
+    ]:
+        assert rows.findings[knobs] == code
+        assert words in rows.message[knobs]
 
 
 def test_it_is_an_error_if_no_row_of_the_variant_runs(start):
