@@ -15,7 +15,13 @@ from gpubench.inline.measure import MEASURE
 
 for module in iter_modules(findings.__path__):
     import_module(f"{findings.__name__}.{module.name}")
-KINDS = [kind for kind in Finding.__subclasses__() if kind.__module__.startswith("gpubench.")]
+
+
+def descendants(kind):
+    return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
+
+
+KINDS = [kind for kind in descendants(Finding) if kind.__module__.startswith("gpubench.")]
 OF_THE_CHECK = [module.__name__ for module in (answers, binding, functions, worker, wrong)]
 EXAMPLES = {str: "example", int: 1234, float: 0.75, bool: False, tuple[str, ...]: ("example",)}
 
