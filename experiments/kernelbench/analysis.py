@@ -24,6 +24,8 @@ def analyse(run: Run) -> Analysis:
             lines.append(speed(tries, name, prefix))
     if changed := right.findings.str.contains("changes_precision").sum():
         lines.append(f"{changed} of the right ones changed a precision switch, such as TF32.")
+    if constant := right.findings.str.contains("constant_answer").sum():
+        lines.append(f"For {constant} of the right ones, the problem's answer ignores its inputs.")
     baselines = rows[rows.variant == "pytorch"]
     if unjudged := (~baselines.status.isin(RIGHT)).sum():
         lines.append(f"For {unjudged}, the problem's own model failed. They count as not right.")

@@ -93,6 +93,17 @@ class NoRoomForFloat64(Finding):
         )
 
 
+class ConstantAnswer(Finding):
+    code = "constant_answer"
+    variant: str
+
+    def words(self, caller: Caller) -> str:
+        return (
+            f"Weak check: {self.variant} gave the same answer on other inputs, "
+            "so a variant that skips the work may pass."
+        )
+
+
 class MostlyNaN(Finding):
     code = "mostly_nan"
     output: str

@@ -9,6 +9,7 @@ from gpubench.check.guards import MemoryPool
 from gpubench.check.held import HeldArrays
 from gpubench.check.seeds import GlobalGenerators
 from gpubench.errors import InputError, suggest
+from gpubench.findings.answers import ConstantAnswer
 from gpubench.model import Point, label
 from gpubench.usercode import call_by_name
 from gpubench.variants.bound import BoundVariant
@@ -89,8 +90,10 @@ class ProblemData:
         data = answers.with_answers_from(self.oracle.on(data), name, first_variant)
         data.make_room()
         # An oracle that replays its first answer must not make the others wrong.
-        is_replayed = not data.declared and data.answer_digests() == self.data.answer_digests()
-        return None if is_replayed else data
+        if not data.declared and data.answer_digests() == self.data.answer_digests():
+            self.data.warnings.append(ConstantAnswer(name))
+            return None
+        return data
 
     def restore_held_arrays(self) -> None:
         """Leaves the arrays that functions hold as they were, and forgets those of the rivals."""

@@ -179,7 +179,7 @@ def test_files_that_cannot_be_paired_are_refused(levels, arguments, words):
 def test_a_speed_up_counts_only_as_far_as_its_interval():
     columns = ["status", "findings", "speedup", "speedup_low", "verdict"]
     solutions = [
-        ("ok", "", 4.0, 3.9, "faster"),
+        ("ok", "constant_answer", 4.0, 3.9, "faster"),
         ("ok", "changes_precision", 2.1, 1.9, "faster"),
         ("ok", "", 1.05, 0.99, "unclear"),
         ("wrong", "narrow", None, None, ""),
@@ -196,5 +196,6 @@ def test_a_speed_up_counts_only_as_far_as_its_interval():
         "Against PyTorch, fast_1 = 40.0% and fast_2 = 20.0%. "
         "The right ones' geometric mean is 2.07×.",
         "1 of the right ones changed a precision switch, such as TF32.",
+        "For 1 of the right ones, the problem's answer ignores its inputs.",
     ]
     assert analysis.tables["Failures by cause"].values.tolist() == [["wrong", "narrow", 2, "a, a"]]

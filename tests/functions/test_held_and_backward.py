@@ -358,3 +358,9 @@ def test_a_state_that_each_call_replaces_is_put_back():
     assert found[:2] == ["right", "right"]
     assert "wrong" in found[2]
     assert model.hidden.dtype == torch.float32
+
+
+def test_an_answer_that_ignores_the_drawn_inputs_is_a_weak_check():
+    variants = {"softmax": lambda x: x.softmax(1), "ones": lambda x: torch.ones_like(x)}
+    rows = gpubench.measure(variants, inputs=lambda: (R(8, 1),)).results
+    assert "constant_answer" in rows.findings[1]
