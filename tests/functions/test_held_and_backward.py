@@ -350,14 +350,21 @@ class Forgetful(Recurrent):
         return 2 * torch.tanh(self.linear(x) + self.hidden)
 
 
+class InPlace(Recurrent):
+    def forward(self, x):
+        return 2 * self.hidden.add_(self.linear(x)).tanh_()
+
+
 def test_a_state_that_each_call_replaces_is_put_back():
     model = Recurrent().requires_grad_(False)
     same, forgetful = copy.deepcopy(model), copy.deepcopy(model)
     forgetful.__class__ = Forgetful
-    found = verdicts({"model": model, "same": same, "forgetful": forgetful}, inputs=(R(8, 16),))
-    assert found[:2] == ["right", "right"]
-    assert "wrong" in found[2]
-    assert model.hidden.dtype == torch.float32
+    in_place, hidden = copy.deepcopy(model), model.hidden
+    in_place.__class__ = InPlace
+    found = verdicts([model, same, in_place, forgetful], inputs=(R(8, 16),))
+    assert found[:3] == ["right"] * 3
+    assert "wrong" in found[3]
+    assert model.hidden is hidden and torch.equal(in_place.hidden, hidden)
 
 
 def test_an_answer_that_ignores_the_drawn_inputs_is_a_weak_check():

@@ -38,8 +38,17 @@ class Binding(NamedTuple):
     tensor: Any
 
     @property
+    def current(self) -> Any:
+        return self.attributes.get(self.name)
+
+    @property
     def is_replaced(self) -> bool:
-        return self.attributes.get(self.name) is not self.tensor
+        return self.current is not self.tensor
+
+    def is_like(self, other: "Binding") -> bool:
+        """Whether its tensor has the shape, the type and the device of the other's."""
+        ours, theirs = self.tensor, other.tensor
+        return (ours.shape, ours.dtype, ours.device) == (theirs.shape, theirs.dtype, theirs.device)
 
     def restore(self) -> None:
         self.attributes[self.name] = self.tensor

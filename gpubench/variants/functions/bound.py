@@ -97,6 +97,13 @@ class BoundFunction(FunctionCaller):
             if own_names[id(holding)] in outcome.gradients
         }
 
+    def _replaced(self, outcome: CallResult) -> dict[str, Any]:
+        """The new values of the held tensors that it replaced, by the baseline's names."""
+        ids = {name: id(each.held.array) for name, each in self.holdings.compared.items()}
+        return {
+            n: outcome.replacements[key] for n, key in ids.items() if key in outcome.replacements
+        }
+
     def _arrays(
         self, values: Mapping[str, Any], float_type: type | None = None
     ) -> dict[str, Array]:
@@ -129,6 +136,7 @@ class BoundFunction(FunctionCaller):
         values |= self._held_gradients(outcome)
         self._refuse_missing_gradients(list(values))
         values |= {name: each.held.array for name, each in self.holdings.compared.items()}
+        values |= self._replaced(outcome)
         arrays = self._arrays({n: value for n, value in values.items() if n in data.references})
         self._take_types(arrays)
         return super().outputs(copy) | arrays
@@ -276,6 +284,7 @@ class BoundFunction(FunctionCaller):
             held.is_written = True
         compared = self.holdings.compared.items()
         written = {name: each.held.array for name, each in compared if each.held in changed}
+        written |= self._replaced(outcome)
         returned, gradients = self._returned(outcome), self._input_gradients(outcome)
         held_outputs = written | self._held_gradients(outcome)
         effects = Effects(
@@ -332,6 +341,7 @@ class BoundFunction(FunctionCaller):
         for name, holding in self.holdings.compared.items():
             if holding.held.is_written:
                 values[name] = twins.of(holding.held.array)
+        values |= self._replaced(outcome)
         returned = self._arrays(values, np.float64)
         written = {
             n: foreign.gathered(self.device, wide[n], slot.layout) for n, slot in slots.items()

@@ -145,6 +145,7 @@ class FunctionCaller(BoundVariant):
             tensors_with_gradients | self.held_leaves,
             self.device.stopwatch,
             before=self._before_call(),
+            put_back=self.holdings.restore_carried,
             incoming=incoming,
         )
 
@@ -203,11 +204,16 @@ class FunctionCaller(BoundVariant):
         """The first call is watched, and may set things up. The second is like all later ones."""
         self._enter()
         self._keep_switches()
+        self.holdings.find([*self._objects(), ("", self.function)])
+        found = self.holdings.bindings()
         try:
             self._watch_first_call()
             set_up = {held: held.saved() for held in self.holdings.changed()}
             self.holdings.find([("", self.function), *self._objects()], is_late=True)
+            warm = self.holdings.bindings()
             self._second_call()
+            self.holdings.find_carried(found, warm)
+            self.invocation(0).before = self._before_call()
         finally:
             written = self.holdings.changed()
         for held in written:
@@ -219,7 +225,6 @@ class FunctionCaller(BoundVariant):
 
     def _watch_first_call(self) -> None:
         behaviour = self.behaviour
-        self.holdings.find([*self._objects(), ("", self.function)])
         self.restore(range(1))
         self._seed()
         invocation, state = self.invocation(0), self._random_state()
@@ -248,17 +253,14 @@ class FunctionCaller(BoundVariant):
         step = compiler.own_graphs_step()
         self.arguments.reset(0, POISONS[0])
         self.restore(range(1))
-        bindings = self.holdings.bindings()
         compiler.begin_step()
         start = time.perf_counter()
         self.invocation(0)()
         self._keep_switches()
         self.device.synchronize()
         self.launches_s.append(time.perf_counter() - start)
-        self.holdings.carried = [each for each in bindings if each.is_replaced]
         if compiler.own_graphs_step() != step:
             self.behaviour.has_own_graphs = True
-        self.invocation(0).before = self._before_call()
 
     def _inputs_read(self) -> frozenset[str]:
         """Those that it is given, less any tensors that PyTorch saw it leave alone."""

@@ -27,7 +27,7 @@ class Holdings:
         self.modules: list[Any] = []
         self.generators: list[Any] = []
         self.has_own_kernels = False
-        # The tensors that each call replaces, such as a hidden state, as the first call left them.
+        # The tensors that each call replaces, such as a hidden state.
         self.carried: list[modules.Binding] = []
 
     def find(self, roots: Iterable[Named], is_late: bool = False) -> None:
@@ -161,9 +161,22 @@ class Holdings:
     def bindings(self) -> list[modules.Binding]:
         return [each for module in self.modules for each in modules.bindings(module)]
 
-    def restore_carried(self) -> None:
+    def find_carried(self, found: list[modules.Binding], warm: list[modules.Binding]) -> None:
+        """Takes the bindings from before the first call and the second, after that second call."""
+        originals = {(id(each.attributes), each.name): each for each in found}
+        self.carried = []
+        for binding in warm:
+            if binding.is_replaced:
+                original = originals.get((id(binding.attributes), binding.name), binding)
+                self.carried.append(original if original.is_like(binding) else binding)
+        self.restore_carried()
+
+    def restore_carried(self) -> dict[int, Any]:
+        """Puts those tensors back. Returns what had replaced each, by the tensor's id."""
+        replacements = {id(each.tensor): each.current for each in self.carried if each.is_replaced}
         for binding in self.carried:
             binding.restore()
+        return {key: new for key, new in replacements.items() if tensors.is_tensor(new)}
 
     def rewind_generators(self) -> None:
         for generator in self.generators:

@@ -14,6 +14,8 @@ class CallResult:
     result: Any
     # By the name of the tensor that each belongs to.
     gradients: Mapping[str, Any]
+    # By the id of each held tensor that the call replaced, the tensor that took its place.
+    replacements: Mapping[int, Any]
 
 
 @dataclass(eq=False)
@@ -26,6 +28,8 @@ class Invocation:
     stopwatch: Stopwatch | None = None
     # Comes before each forward pass.
     before: Callable[[], None] = lambda: None
+    # Comes after each call. It puts back the tensors that were replaced, and returns the new ones.
+    put_back: Callable[[], dict[int, Any]] = dict
     # Gives each held tensor that has a stand-in for this launch, with that stand-in.
     stand_ins: Callable[[], list[tuple[Any, Any]]] = list
     # The incoming gradient of each differentiable result, by its place in the result.
@@ -43,7 +47,7 @@ class Invocation:
                 result = self._run()
         else:
             result = self._run()
-        outcome = CallResult(result, gradients.take(self.leaves))
+        outcome = CallResult(result, gradients.take(self.leaves), self.put_back())
         if self.stopwatch and self.stopwatch.capturing:
             self.captured = outcome
         else:
