@@ -14,7 +14,13 @@ from gpubench.findings.answers import NothingToDo
 from gpubench.findings.finding import Finding
 from gpubench.findings.functions import KnobChangesAnswer, Unrepeatable
 from gpubench.findings.timing import KeptAnswer
-from gpubench.findings.wrong import NoRoomForOtherInputs, OnFreshDraw, WouldPass
+from gpubench.findings.wrong import (
+    LessAccurate,
+    Mismatch,
+    NoRoomForOtherInputs,
+    OnFreshDraw,
+    WouldPass,
+)
 from gpubench.model import Activity, Status
 from gpubench.timing.schedule import LONG_LAUNCH_US
 from gpubench.timing.second_measurement import SecondMeasurement
@@ -139,7 +145,9 @@ class Checking:
 
     def _explained(self, failure: Failure, bound: BoundVariant) -> Failure:
         problem, configuration = self._problem, bound.configuration
-        likely: list[Finding] = bound.likely_causes()
+        # Weights and random numbers explain other values, but no other type or shape.
+        has_other_values = failure.has(Mismatch) or failure.has(LessAccurate)
+        likely: list[Finding] = bound.likely_causes() if has_other_values else []
         oracle = None if problem.data.declared else problem.oracle
         if oracle and oracle.configuration == configuration:
             likely = likely or [Unrepeatable()]
