@@ -34,8 +34,9 @@ def test_the_manual_lists_each_code_once():
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind.__module__ in OF_THE_CHECK])
 def test_the_words_of_the_check_show_their_names_and_suit_the_caller(kind):
-    finding = kind(*(EXAMPLES.get(field.type, (7, 1)) for field in fields(kind)))
-    has_names = any(EXAMPLES.get(field.type) in ("example", ("example",)) for field in fields(kind))
+    types = [field.type for field in fields(kind.__new__(kind))]
+    finding = kind(*(EXAMPLES.get(each, (7, 1)) for each in types))
+    has_names = any(EXAMPLES.get(each) in ("example", ("example",)) for each in types)
     in_experiment, in_measure = finding.words(EXPERIMENT), finding.words(MEASURE)
     assert ("example" in in_experiment) == ("example" in in_measure) == has_names
     assert "measure(" not in in_experiment and "sanitize=" not in in_measure

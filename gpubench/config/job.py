@@ -6,12 +6,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gpubench.config.problems import ListedProblem
 from gpubench.findings.finding import EXPERIMENT, Caller
-from gpubench.model import Settings, Value
+from gpubench.model import Point, Settings, Value
 from gpubench.revisions.modules import functions_of_both
 from gpubench.usercode import case_functions
 from gpubench.variants.variant import Variant
+
+
+@dataclass(frozen=True)
+class ListedProblem:
+    # Empty if it has none.
+    name: str
+    point: Point
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,16 @@
 """The key `problems`: a list of points, such as a model's shapes, each with an optional name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
+from gpubench.config.job import ListedProblem
 from gpubench.config.values import ParameterName, Params, Scalar, shown
 from gpubench.errors import InputError, suggest
 from gpubench.model import Point, Value, label
 
 NAME = "name"
-
-
-@dataclass(frozen=True)
-class ListedProblem:
-    # Empty if it has none.
-    name: str
-    point: Point
 
 
 def listed_problems(entries: Sequence[Point]) -> tuple[ListedProblem, ...]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, dataclass_transform
+from threading import Lock
+from typing import ClassVar, Self, dataclass_transform
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Caller:
 
 
 EXPERIMENT = Caller()
+_MAKING_DATACLASS = Lock()
 
 
 @dataclass_transform(frozen_default=True)
@@ -37,8 +39,13 @@ class Finding:
     # Saved in the `findings` column, so it never changes.
     code: ClassVar[str]
 
-    def __init_subclass__(cls) -> None:
-        dataclass(frozen=True)(cls)
+    def __new__(cls, *_: object, **__: object) -> Self:
+        """A class becomes a dataclass on first use. Making all would cost each process 0.1 s."""
+        with _MAKING_DATACLASS:
+            for kind in reversed(cls.__mro__[: cls.__mro__.index(Finding)]):
+                if "__dataclass_fields__" not in vars(kind):
+                    dataclass(frozen=True)(kind)
+        return super().__new__(cls)
 
     def words(self, caller: Caller) -> str:
         """The symptom, its cause, and a remedy that suits the caller."""

@@ -35,8 +35,10 @@ def _load_then_serve(connection: Connection) -> None:
 
     # Any error comes up again when the device is made, and is reported then.
     with suppress(Exception):
-        for card in cards()[:1]:
+        if cards():
             from gpubench.devices.cuda.tools import compiled
 
-            compiled(card.info.arch)
+            compiled(cards()[0].info.arch)
+        else:
+            import gpubench.devices.host.device  # noqa: F401
     serve(connection)
