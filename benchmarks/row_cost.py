@@ -34,14 +34,15 @@ def case(rng, n):
 """
 
 
-def write_experiment(folder: Path, problems: int, knobs: int) -> Path:
+def write_experiment(folder: Path, problems: int, knobs: int, variants: int) -> Path:
+    named = {f"copy{number}": {"kernel": "copy"} for number in range(variants)}
     folder.mkdir()
     (folder / "kernels.cu").write_text(KERNEL)
     (folder / "case.py").write_text(CASE)
     (folder / "experiment.yaml").write_text(
         f"params: {{n: {list(range(32, 32 + problems))}, knob: {list(range(knobs))}}}\n"
         "launch: {threads: n, block: 32}\n"
-        "variants: {copy: {}}\n"
+        f"variants: {named}\n"
     )
     return folder
 
@@ -78,18 +79,21 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", type=Path, help="another checkout of gpubench")
     parser.add_argument("--scale", type=int, default=1, help="so many times the rows")
+    parser.add_argument("--variants", type=int, default=1, help="several get plots too")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     checkouts = [HERE, arguments.against.resolve()] if arguments.against else [HERE]
-    sizes = {"rows": (1, 2000 * arguments.scale), "problems": (200 * arguments.scale, 1)}
+    scale, variants = arguments.scale, arguments.variants
+    sizes = {"rows": (1, 2000 * scale // variants), "problems": (200 * scale, 1)}
     is_met = True
     with TemporaryDirectory() as scratch:
         # Its first run fills the caches.
-        single = write_experiment(Path(scratch, "single"), 1, 1)
+        single = write_experiment(Path(scratch, "single"), 1, 1, variants)
         singles = fastest_s(checkouts, single, arguments.repeats + 1)
         for name, (problems, knobs) in sizes.items():
-            experiment = write_experiment(Path(scratch, name), problems, knobs)
-            runs, count = fastest_s(checkouts, experiment, arguments.repeats), problems * knobs
+            experiment = write_experiment(Path(scratch, name), problems, knobs, variants)
+            runs = fastest_s(checkouts, experiment, arguments.repeats)
+            count = knobs * variants if name == "rows" else problems
             for checkout, (wall_s, cpu_s), (_, single_cpu_s) in zip(
                 checkouts, runs, singles, strict=True
             ):

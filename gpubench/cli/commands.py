@@ -162,15 +162,15 @@ def _report(folders: list[Path], analyse: bool) -> int:
     from gpubench.store.run import load
 
     if len(folders) == 1:
-        write_report(folders[0].absolute(), analyse)
-        _show(load(folders[0]))
+        write_report(run := load(folders[0]), analyse)
+        _show(run)
         return 0
     runs, target = list(map(load, folders)), new_folder()
     if any(target.resolve().is_relative_to(run.folder.resolve()) for run in runs):
         raise InputError("The page would lie inside one of the runs. Run this from another folder.")
     if analyse:
         for run in runs:
-            write_report(run.folder, analyse=True)
+            write_report(run, analyse=True)
     together = SideBySide.of(runs)
     write_side_by_side(together, target)
     show_side_by_side(together, target)

@@ -79,7 +79,10 @@ def output_of(*arguments: str) -> str:
     That of CUDA 13, the only one in a wheel, refuses cards before Turing. A toolkit's may not.
     """
     for nvdisasm in toolkit.programs("nvdisasm"):
-        done = subprocess.run([nvdisasm, *arguments], capture_output=True, errors="replace")
+        # Out of Ctrl-C's reach, since the rows that are being saved then wait for their code.
+        done = subprocess.run(
+            [nvdisasm, *arguments], capture_output=True, errors="replace", process_group=0
+        )
         if done.returncode == 0:
             return done.stdout
     return ""

@@ -26,7 +26,7 @@ from gpubench.inline.arguments import (
     shared_tolerance,
 )
 from gpubench.inline.case_function import CaseFunction
-from gpubench.inline.stages import InlineBuilds, InlineWorker, borrowed
+from gpubench.inline.stages import AtOnce, InlineBuilds, InlineWorker, borrowed
 from gpubench.jobs.cpu_check import CpuCheck
 from gpubench.jobs.engine import Engine
 from gpubench.jobs.plan import plan_job
@@ -117,7 +117,7 @@ def measure(
     if save:
         from gpubench.report.build import write_report
 
-        write_report(run.folder, analyse=False)
+        write_report(run, analyse=False)
     show(run)
     return run
 
@@ -133,7 +133,7 @@ def _run(job: Job, card: Card, worker: InlineWorker, save: bool | str | PathLike
             unless_kept.callback(shutil.rmtree, folder, ignore_errors=True)
         old_entries = set(folder.iterdir()) if folder.is_dir() else set()
         with RunWriter(folder, job, card, Copies(), keys) as writer:
-            Engine(job, card, problems, builds, worker, writer, CpuCheck(job, card)).run()
+            Engine(job, card, problems, builds, worker, AtOnce(), writer, CpuCheck(job, card)).run()
             # A folder that nobody asked for is not worth its Parquet files.
             tables = writer.finish() if save else writer.tables()
             run = _Shown(folder, *tables, writer.manifest | {"complete": True})

@@ -101,10 +101,10 @@ class InlineBuilds(Builds):
 
     def __init__(self, job: Job, device: DeviceInfo) -> None:
         super().__init__(job, device)
-        self._builders = self._helpers = _AtOnce()  # type: ignore[assignment]
+        self._builders = self._helpers = AtOnce()  # type: ignore[assignment]
 
 
-class _AtOnce(Executor):
+class AtOnce(Executor):
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         future: Future[Any] = Future()
         future.set_result(function(*args, **kwargs))

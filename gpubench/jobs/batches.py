@@ -1,8 +1,8 @@
 """Cuts a problem's rows into batches. A small problem is one batch."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from gpubench.jobs.problem import Problem
 from gpubench.store.row import ResultRow
@@ -19,14 +19,25 @@ def running_order(problem: Problem) -> list[int]:
     return sorted(range(len(problem)), key=lambda position: problem.baselines[position] or 0)
 
 
-def in_batches(positions: Sequence[int], rows: Mapping[int, ResultRow]) -> Iterator[list[int]]:
-    """Yields the positions that have no row yet. A batch's size follows the last one's speed."""
-    left = (position for position in positions if position not in rows)
-    count = len(positions) if len(positions) <= SMALL_PROBLEM_ROWS else _FEWEST_ROWS
-    while batch := list(islice(left, count)):
+def in_batches(
+    positions: Sequence[int], rows: Mapping[int, ResultRow], is_built: Callable[[int], bool]
+) -> Iterator[list[int]]:
+    """Yields the positions that have no row yet. A batch's size follows the last one's speed.
+
+    Beyond its first few rows, a large problem's batch does not wait for the compilers.
+    """
+    left = deque(positions)
+    fewest = count = len(positions) if len(positions) <= SMALL_PROBLEM_ROWS else _FEWEST_ROWS
+    while left:
+        batch: list[int] = []
+        while left and len(batch) < count and (len(batch) < fewest or is_built(left[0])):
+            if (position := left.popleft()) not in rows:
+                batch.append(position)
+        if not batch:
+            return
         began_s = time.monotonic()
         yield batch
-        fitting = int(count * _BATCH_S / (time.monotonic() - began_s + 1e-3))
+        fitting = int(len(batch) * _BATCH_S / (time.monotonic() - began_s + 1e-3))
         count = max(_FEWEST_ROWS, min(fitting, _MOST_GROWTH * count, MOST_ROWS))
 
 

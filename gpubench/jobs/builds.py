@@ -66,6 +66,9 @@ class Builds:
         self._upcoming = upcoming
         self._start_upcoming(_ROWS_AHEAD)
 
+    def is_built(self, problem: Problem, position: int) -> bool:
+        return self._start_row(problem[position]).done()
+
     def first_ready(self, problem: Problem, positions: list[int], count: int) -> list[int]:
         """Starts to compile all those rows, and returns the first `count` that are ready."""
         futures = {position: self._start_row(problem[position]) for position in positions}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,7 @@ from gpubench.jobs.sanitizing import Sanitizing
 from gpubench.model import Card
 from gpubench.report.terminal.progress import Progress
 from gpubench.report.words import say
+from gpubench.store import manifest
 from gpubench.store.writer import RunWriter
 from gpubench.timing.schedule import STAGES
 from gpubench.timing.statistics import t_quantile
@@ -56,11 +57,15 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
         builds = stack.enter_context(Builds(job, card.info))
         problems = plan_job(job, card.info, builds.names)
         keys = [problem.key for problem in problems]
-        with RunWriter(folder, job, card, copies, keys, resume) as writer:
-            engine = Engine(job, card, problems, builds, worker, writer, cpu_check)
+        with (
+            RunWriter(folder, job, card, copies, keys, resume) as writer,
+            ThreadPoolExecutor(1) as saver,
+        ):
+            engine = Engine(job, card, problems, builds, worker, saver, writer, cpu_check)
             # Two threads must not import SciPy at once.
             statistics.result()
-            report = imports.submit(_warm_up)
+            draws = card.info.kind == "cuda" or len(job.experiment.variants) > 1
+            report = imports.submit(_warm_up, draws)
             engine.run()
             report.result()
             engine.profile()
@@ -71,12 +76,13 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
         from gpubench.report.build import write_report
         from gpubench.store.run import load
 
+        run = load(folder)
         if len(worker.case_errors) == len(problems) > 0:
-            write_report(folder, analyse=False)
+            write_report(run, analyse=False)
             raise InputError(message_of(worker.case_errors[keys[0]]))
-        write_report(folder, analyse=True, code_folders=job.experiment.folders)
+        write_report(run, analyse=True, code_folders=job.experiment.folders)
         copies.save_after_analysis(folder)
-    return load(folder)
+    return replace(run, manifest=manifest.read(folder))
 
 
 class Engine:
@@ -89,6 +95,7 @@ class Engine:
         problems: Sequence[Problem],
         builds: Builds,
         worker: Worker,
+        saver: Executor,
         writer: RunWriter,
         cpu_check: CpuCheck,
     ) -> None:
@@ -103,14 +110,14 @@ class Engine:
         for problem in problems:
             if problem.check_only:
                 review.note_small_rows(writer.rows_of(problem.key))
-        save_code = partial(builds.machine_code.save, writer=writer)
         self._stages = Stages(
             builds=builds,
             prebuilding=Prebuilding(job, card, self._pending),
             sanitizing=Sanitizing(card, self._pending if "sanitize" in tools else [], builds),
             worker=worker,
-            row_maker=RowMaker(job, card.info, save_code),
+            row_maker=RowMaker(job, card.info),
             review=review,
+            saver=saver,
             writer=writer,
             cpu_check=cpu_check,
             profiling=Profiling(card, builds, writer, job.caller) if "profile" in tools else None,
@@ -147,7 +154,7 @@ class Engine:
         return 0 if problem.check_only else search_s
 
 
-def _warm_up() -> None:
+def _warm_up(draws: bool) -> None:
     """Imports what the report needs, without holding up the job's thread.
 
     That thread gives up the interpreter for each message from the worker. By default it would
@@ -158,6 +165,6 @@ def _warm_up() -> None:
     try:
         from gpubench.report.build import warm_up
 
-        warm_up()
+        warm_up(draws)
     finally:
         sys.setswitchinterval(usual_s)

@@ -9,6 +9,8 @@ from gpubench.compile.pool import CompilePool
 from gpubench.model import Build, Kernel, Row
 from gpubench.store.writer import RunWriter
 
+# Until a row is saved, it holds its kernels under this key, in place of the columns about them.
+LAUNCHED = "launched"
 # Over a row's kernels these take the maximum. The other counts add up.
 _MAXIMUM_COLUMNS = ("load_width_bytes", "loads_in_flight")
 # A launcher's kernels may share a name, with each other or with one that NVRTC has built.
@@ -27,8 +29,6 @@ class MachineCode:
         self._listings: dict[_KernelKey, _Listing] = {}
         # The names, without extensions, of the files that each saved kernel has in the run.
         self._stems: dict[_KernelKey, str] = {}
-        self._flags: set[str] = set()
-        self._notes: set[str] = set()
 
     def not_disassembled(self, kernels: Sequence[Kernel]) -> list[Kernel]:
         return [kernel for kernel in kernels if _key(kernel) not in self._listings]
@@ -42,28 +42,28 @@ class MachineCode:
                 self._listings[_key(kernel)] = _Listing(text, sass.facts(text))
                 others = ()
 
-    def save(self, kernels: Sequence[Kernel], writer: RunWriter) -> Row:
-        """Saves one row's kernels, which are disassembled, and returns its columns about them."""
-        stems = [self._saved_stem(kernel, writer) for kernel in kernels]
-        by_kernel = [self._listings[_key(kernel)].columns for kernel in kernels]
-        return {"code": " ".join(stems), **_combined(by_kernel)}
-
-    def take_manifest_facts(self) -> dict[str, list[str]]:
-        """What the compiler said of the kernels that were saved since the last call."""
-        facts = {"flags": sorted(self._flags), "notes": sorted(self._notes)}
-        self._flags, self._notes = set(), set()
-        return facts
-
-    def _saved_stem(self, kernel: Kernel, writer: RunWriter) -> str:
-        key = _key(kernel)
-        if key not in self._stems:
+    def save(self, rows: Sequence[Row], writer: RunWriter) -> list[Row]:
+        """Saves the code of the rows' kernels, and returns the rows with the columns about it."""
+        kernels = {_key(kernel): kernel for row in rows for kernel in row.get(LAUNCHED, ())}
+        new = [kernel for key, kernel in kernels.items() if key not in self._stems]
+        self.disassemble(new)
+        for kernel in new:
             name = "".join(letter if letter.isalnum() else "_" for letter in kernel.build.kernel)
             stem = f"{name[:40].strip('_')}-{digest(kernel.cubin.name, kernel.symbol)[:8]}"
-            writer.keep_code(stem, kernel.ptx, self._listings[key].sass)
-            self._stems[key] = stem
-            self._flags.update(kernel.flags)
-            self._notes.update(kernel.notes)
-        return self._stems[key]
+            writer.keep_code(stem, kernel.ptx, self._listings[_key(kernel)].sass)
+            self._stems[_key(kernel)] = stem
+        writer.note(
+            flags=sorted({flag for kernel in new for flag in kernel.flags}),
+            notes=sorted({note for kernel in new for note in kernel.notes}),
+        )
+        return list(map(self._described, rows))
+
+    def _described(self, row: Row) -> Row:
+        row = dict(row)
+        if keys := list(map(_key, row.pop(LAUNCHED, ()))):
+            row["code"] = " ".join(self._stems[key] for key in keys)
+            row |= _combined([self._listings[key].columns for key in keys])
+        return row
 
 
 def _combined(by_kernel: Sequence[Row]) -> Row:

@@ -57,11 +57,14 @@ class Picker:
 
     def picks(self) -> Iterator[list[int]]:
         if positions := sure_to_run(self._job, self._problem):
-            return in_batches(positions, self._rows)
+            return self._in_batches(positions)
         if self.is_search:
             return self._searched()
         # The finalists of a search, at a small size.
-        return in_batches(sorted(set(self._with_knobs_of("finalist"))), self._rows)
+        return self._in_batches(sorted(set(self._with_knobs_of("finalist"))))
+
+    def _in_batches(self, positions: list[int]) -> Iterator[list[int]]:
+        return in_batches(positions, self._rows, partial(self._builds.is_built, self._problem))
 
     def leaders_us(self, positions: list[int]) -> dict[int, float]:
         """In a large problem, each row's time to beat: 0 if it is there only as a reference."""
@@ -119,4 +122,4 @@ class Picker:
             for variant in variants
             if not any(position in variant.positions for position in rows)
         ]
-        yield from in_batches(first_of_untried, rows)
+        yield from self._in_batches(first_of_untried)

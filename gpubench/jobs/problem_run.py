@@ -1,6 +1,7 @@
 """Runs one problem's batches and its finals, and saves their rows."""
 
 from collections.abc import Iterator
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -33,6 +34,8 @@ class Stages:
     worker: Worker
     row_maker: RowMaker
     review: Review
+    # Saves a batch while the worker has the next. It takes one task at a time.
+    saver: Executor
     writer: RunWriter
     cpu_check: CpuCheck
     profiling: Profiling | None
@@ -50,9 +53,12 @@ class ProblemRun:
         self._batch_number = max(numbers, default=0)
         # By phase, the samples that are not yet saved. Only the last race's are kept.
         self._samples: dict[Phase, list[Row]] = {}
+        # The rows that have been handed to the saver, in their order, and its latest task.
+        self._saved = dict(self._rows)
+        self._saving: Future[None] | None = None
 
     def batches(self) -> Iterator[tuple[list[ResultRow], float]]:
-        """Saves each batch, then yields its new rows and the work done so far.
+        """Has each batch saved, and yields its new rows and the work done so far.
 
         Work is in seconds for a search, and else in rows. After the last batch it is infinite.
         """
@@ -64,14 +70,16 @@ class ProblemRun:
             picked = next(picks, [])
             if not picked:
                 break
-            self._save(new, is_last=False)
+            self._wait_for_saver()
+            self._saving = self._stages.saver.submit(self._save, None, *self._take_unsaved(new))
             yield [self._rows[position] for position in new], self._work_done()
         # The last batch is saved with the finals, so that a saved problem is a settled one.
         right = [position for position, row in self._rows.items() if row.is_right]
         Finals(self._job, self._problem, self._rows, self._run_batch).run()
+        self._wait_for_saver()
         if self._picker.is_search:
             self._picker.save_search()
-        self._save(self._unsaved_in_order(), is_last=True)
+        self._save(self._problem.key, *self._take_unsaved(self._unsaved_in_order()))
         failed_late = [position for position in right if not self._rows[position].is_right]
         yield [self._rows[position] for position in sorted({*new, *failed_late})], inf
 
@@ -94,9 +102,6 @@ class ProblemRun:
             stages.profiling.note_kernels(problem, outcomes.values())
         if phase == "sweep":
             stages.cpu_check.look_ahead(problem, outcomes.values())
-        stages.builds.machine_code.disassemble(
-            [kernel for outcome in outcomes.values() for kernel, _ in outcome.launched]
-        )
         self._samples[phase] = [
             stages.row_maker.samples(problem, outcome, phase)
             for position, outcome in sorted(outcomes.items())
@@ -127,22 +132,34 @@ class ProblemRun:
         outcomes |= stages.worker.run(batch)
         return stages.sanitizing.with_warnings(problem, outcomes)
 
-    def _save(self, positions: list[int], is_last: bool) -> None:
-        stages = self._stages
-        rows = [self._rows[position] for position in positions]
+    def _take_unsaved(self, positions: list[int]) -> tuple[list[ResultRow], list[Row]]:
+        """Those rows and the new samples, which from now on count as saved."""
+        rows = {position: self._rows[position] for position in positions}
         if self._problem.check_only:
-            rows = [row for row in rows if row.failed]
-            stages.review.note_small_rows(rows)
+            rows = {position: row for position, row in rows.items() if row.failed}
+            self._stages.review.note_small_rows(rows.values())
+        for position, row in rows.items():
+            self._saved.pop(position, None)
+            self._saved[position] = row
         samples = [entry for entries in self._samples.values() for entry in entries]
-        compiler_facts = stages.builds.machine_code.take_manifest_facts()
-        stages.writer.note(**stages.worker.facts, **compiler_facts)
-        stages.writer.add(self._problem.key if is_last else None, rows, samples)
         self._samples.clear()
+        return list(rows.values()), samples
+
+    def _save(
+        self, finished_problem: str | None, rows: list[ResultRow], samples: list[Row]
+    ) -> None:
+        writer, machine_code = self._stages.writer, self._stages.builds.machine_code
+        writer.note(**self._stages.worker.facts)
+        writer.add(finished_problem, machine_code.save(rows, writer), samples)
+
+    def _wait_for_saver(self) -> None:
+        """Raises what it raised, such as on a full disk."""
+        if self._saving:
+            self._saving.result()
 
     def _unsaved_in_order(self) -> list[int]:
         """The positions to save, so that the problem's saved rows are up to date and in order."""
-        positions = sorted(self._rows)
-        saved = self._stages.writer.rows_of(self._problem.key)
+        positions, saved = sorted(self._rows), list(self._saved.values())
         unchanged = 0
         while unchanged < len(saved) and saved[unchanged] == self._rows[positions[unchanged]]:
             unchanged += 1

@@ -98,12 +98,13 @@ def _repeat_job(entry: Entry, old: Path, new: Path) -> Run:
 
 
 def _resume(folder: Path) -> Run:
-    saved = load(folder).manifest
+    run = load(folder)
+    saved = run.manifest
     if saved["complete"]:
         with claimed(folder):
             shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
-            write_report(folder, analyse=True)
-        return load(folder)
+            write_report(run, analyse=True)
+        return run
     if edited := snapshot.edited(folder, saved):
         raise InputError(
             f"{folder} cannot be resumed, since {', '.join(edited)} changed after it began. "

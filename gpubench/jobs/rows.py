@@ -1,6 +1,6 @@
 """Turns one batch's outcomes into rows of the results and of the samples."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from gpubench.config.job import Job
 from gpubench.devices.limits import occupancy
 from gpubench.findings.building import RuledOut
+from gpubench.jobs.machine_code import LAUNCHED
 from gpubench.jobs.problem import Problem
-from gpubench.model import FAILURES, DeviceInfo, Kernel, Phase, Row, Status, label
+from gpubench.model import FAILURES, DeviceInfo, Phase, Row, Status, label
 from gpubench.store.columns import COUNT_PREFIX, PARAM_PREFIX, RATE_PREFIX
 from gpubench.store.row import ResultRow, interval_columns
 from gpubench.timing.statistics import (
@@ -41,8 +42,6 @@ class BatchFacts:
 class RowMaker:
     job: Job
     device: DeviceInfo
-    # Returns the columns that describe the machine code of a row's kernels.
-    code_columns: Callable[[Sequence[Kernel]], Row]
 
     def rows(
         self, problem: Problem, outcomes: Mapping[int, Outcome], batch: BatchFacts
@@ -123,7 +122,7 @@ class RowMaker:
             "shared_bytes": max(
                 kernel.shared_bytes + launch.shared_bytes for kernel, launch in outcome.launched
             ),
-            **self.code_columns(kernels),
+            LAUNCHED: kernels,
         }
 
 

@@ -112,7 +112,7 @@ class Sweep:
                 if is_new:
                     self._refuse_if_nothing_ran(unfinished)
                 run = merge(self._folder, self._entries(unfinished))
-                write_report(self._folder, analyse=False)
+                write_report(run, analyse=False)
         return run
 
     def _launch(self, launch: Callable[[Reporter], None]) -> str:

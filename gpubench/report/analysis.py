@@ -1,7 +1,7 @@
 """Runs the experiment's `analysis.py`. This is the report's only way into a run's code."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +15,7 @@ from gpubench.case import Analysis
 from gpubench.errors import InputError
 from gpubench.report.plots.style import house_style, render
 from gpubench.report.saved_analysis import Table
-from gpubench.store.folder import inside
 from gpubench.store.run import Run
-from gpubench.store.snapshot import kept_folders
 
 
 @dataclass(frozen=True)
@@ -28,14 +26,6 @@ class Rendered:
     tables: dict[str, Table]
     # Name: its files, by suffix.
     pictures: dict[str, dict[str, bytes]]
-
-
-def script_of(run: Run, code_folders: Sequence[Path] = ()) -> Path:
-    """The experiment's `analysis.py`, or else that of the first experiment that it builds on."""
-    folders = kept_folders(run.folder, run.manifest)
-    saved = [inside(run.folder, str(folder / "analysis.py")) for folder in folders]
-    scripts = [folder / "analysis.py" for folder in code_folders] or saved
-    return next(filter(Path.is_file, scripts), scripts[0])
 
 
 def analyse(run: Run, script: Path) -> Rendered:

@@ -18,6 +18,7 @@ from gpubench.report.terminal.show import PAGE
 from gpubench.store.folder import inside, replacing
 from gpubench.store.portable import portable
 from gpubench.store.run import Run, job_folders, load
+from gpubench.store.snapshot import kept_folders
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,27 +27,26 @@ if TYPE_CHECKING:
 _MATPLOTLIB = RLock()
 
 
-def warm_up() -> None:
-    """Loads matplotlib and the template. A job does this in a thread while it waits for rows."""
+def warm_up(draws: bool) -> None:
+    """Loads the template, and matplotlib if it `draws`. A job does this while it waits for rows."""
+    from gpubench.report.html import page
+
     with _MATPLOTLIB:
-        import matplotlib.backends.backend_svg  # noqa: F401
-
-        from gpubench.report import analysis  # noqa: F401
-        from gpubench.report.html import page
-        from gpubench.report.plots import standard  # noqa: F401
-
         page.template()
+        if draws:
+            import matplotlib.backends.backend_svg  # noqa: F401
+
+            from gpubench.report import analysis  # noqa: F401
+            from gpubench.report.plots import standard  # noqa: F401
 
 
-def write_report(folder: Path, analyse: bool, code_folders: Sequence[Path] = ()) -> None:
+def write_report(run: Run, analyse: bool, code_folders: Sequence[Path] = ()) -> None:
     """With `analyse`, runs the analysis.py that the run (or each job of the sweep) has saved.
 
     A job gives its working copy as `code_folders`, where data that is not yet saved is found too.
     """
-    warm_up()
     from gpubench.report.html import page
 
-    run = load(folder)
     with _MATPLOTLIB:
         is_sweep = run.manifest["kind"] == "sweep"
         text = _sweep(run, analyse) if is_sweep else page.of_run(_job(run, analyse, code_folders))
@@ -56,25 +56,24 @@ def write_report(folder: Path, analyse: bool, code_folders: Sequence[Path] = ())
 
 def write_side_by_side(runs: SideBySide, folder: Path) -> None:
     """Makes `folder`, with one page and plots for all of the runs."""
-    warm_up()
     from gpubench.report.html import page
-    from gpubench.report.plots.standard import side_by_side_figures
 
     folder.mkdir(parents=True)
     with _MATPLOTLIB:
+        from gpubench.report.plots.standard import side_by_side_figures
+
         text = page.of_runs(runs, folder, _draw(folder, side_by_side_figures(runs)))
     (folder / PAGE).write_text(text, encoding="utf-8")
 
 
 def _job(run: Run, analyse: bool, code_folders: Sequence[Path]) -> Summary:
     """Saves one job's analysis and plots, and returns what its page shows."""
-    from gpubench.report import analysis
-    from gpubench.report.plots.standard import further_figures, standard_figures
-
     before = saved = SavedAnalysis.read(run.folder)
     # An analysis.py knows nothing of an old revision's variants.
     analyse = analyse and not run.manifest.get("against")
-    if analyse and (script := analysis.script_of(run, code_folders)).is_file():
+    if analyse and (script := _analysis_script(run, code_folders)):
+        from gpubench.report import analysis
+
         try:
             rendered = analysis.analyse(run, script)
         except InputError as error:
@@ -84,13 +83,29 @@ def _job(run: Run, analyse: bool, code_folders: Sequence[Path]) -> Summary:
                 rendered.answer, rendered.tables, _save(run.folder, rendered.pictures)
             )
     results = Results(run)
+    # With no times, a plot of one variant would be a single bar.
+    compares = results.timed or len(results.variants) > 1
+    saved = replace(saved, standard_figures=_draw_standard(results, saved) if compares else {})
+    _keep(run, saved, before)
+    return Summary(results, saved)
+
+
+def _analysis_script(run: Run, code_folders: Sequence[Path]) -> Path | None:
+    """The experiment's `analysis.py`, or else that of the first experiment that it builds on."""
+    folders = kept_folders(run.folder, run.manifest)
+    saved = [inside(run.folder, str(folder / "analysis.py")) for folder in folders]
+    scripts = [folder / "analysis.py" for folder in code_folders] or saved
+    return next(filter(Path.is_file, scripts), None)
+
+
+def _draw_standard(results: Results, saved: SavedAnalysis) -> dict[str, str]:
+    from gpubench.report.plots.standard import further_figures, standard_figures
+
     figures = ({} if saved.figures else standard_figures(results)) | further_figures(results)
     # The analysis's own figure keeps its files, even if it is called `roofline`.
     taken = {stem.lower() for stem in saved.figures}
     figures = {name: figure for name, figure in figures.items() if name not in taken}
-    saved = replace(saved, standard_figures=_draw(run.folder, figures))
-    _keep(run, saved, before)
-    return Summary(results, saved)
+    return _draw(results.run.folder, figures)
 
 
 def _sweep(run: Run, analyse: bool) -> str:
@@ -100,7 +115,7 @@ def _sweep(run: Run, analyse: bool) -> str:
 
     for folder in job_folders(run.folder, run.manifest["jobs"]).values():
         if analyse or not (folder / PAGE).exists():
-            write_report(folder, analyse)
+            write_report(load(folder), analyse)
     jobs = sweep_jobs(run)
     saved = SavedAnalysis(standard_figures=_draw(run.folder, sweep_figures(run, jobs)))
     _keep(run, saved, SavedAnalysis.read(run.folder))

@@ -36,16 +36,19 @@ def ordered_columns(names: Iterable[str]) -> list[str]:
 
 def csv_bytes(columns: Sequence[str], rows: Iterable[Row]) -> bytes:
     """A whole file. Without the byte order mark, Excel garbles accents."""
-    return BOM_UTF8 + _encode([columns]) + _body(columns, rows)
+    return BOM_UTF8 + _encode([map(_cell, columns)]) + _body(columns, rows)
 
 
 def _body(columns: Sequence[str], rows: Iterable[Row]) -> bytes:
-    return _encode([row.get(name, _ABSENT.get(name)) for name in columns] for row in rows)
+    """`columns` has every name in the rows, which lack most of them."""
+    blank = {name: _ABSENT.get(name) for name in columns}
+    cells = ({name: _cell(value) for name, value in row.items()} for row in rows)
+    return _encode((blank | given).values() for given in cells)
 
 
-def _encode(lines: Iterable[Sequence[Any]]) -> bytes:
+def _encode(lines: Iterable[Iterable[Any]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, line) for line in lines)
+    csv.writer(text).writerows(lines)
     return text.getvalue().encode()
 
 

@@ -12,10 +12,25 @@ from gpubench.devices.protocol import Device
 from gpubench.devices.pytorch import cpp_extension
 from gpubench.model import Card
 from gpubench.worker.batch import BatchRunner
-from gpubench.worker.messages import Batch, Finished
+from gpubench.worker.messages import Batch, Finished, Outcome
 
 # CUDA's libraries keep up to about half of this, in code and workspaces.
 _MOST_KEPT_BYTES = 4 << 30
+
+
+class _Outbox:
+    """Sends outcomes along with the next other message, since each sending wakes the job."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._outcomes: list[Outcome] = []
+
+    def send(self, message: object) -> None:
+        if isinstance(message, Outcome):
+            self._outcomes.append(message)
+        else:
+            self._connection.send((self._outcomes, message))
+            self._outcomes.clear()
 
 
 def serve(connection: Connection) -> None:
@@ -33,17 +48,18 @@ def serve(connection: Connection) -> None:
     with batch.experiment.functions() as functions:
         # What the imports made lives for good, and need not be searched after each batch.
         gc.freeze()
-        runner = BatchRunner(device, functions, connection.send)
+        send = _Outbox(connection).send
+        runner = BatchRunner(device, functions, send)
         first_free_bytes = device.free_bytes()
         while True:
             finished = runner.run(batch)
-            connection.send(finished)
+            send(finished)
             if finished.corrupted:
                 # Freeing anything on such a device would only print errors.
                 os._exit(0)
             last, batch = batch, connection.recv()
             if batch.problem != last.problem and _is_unfit(runner, last, device, first_free_bytes):
-                connection.send(Finished(is_declined=True))
+                send(Finished(is_declined=True))
                 return
 
 

@@ -110,13 +110,13 @@ class Worker:
         limit_s = None
         try:
             while True:
-                match child.receive(limit_s):
+                new_outcomes, message = child.receive(limit_s)
+                outcomes.update((outcome.row, outcome) for outcome in new_outcomes)
+                match message:
                     case Activity(allowance_s=None) as last:
                         limit_s = setup_timeout_s
                     case Activity(allowance_s=allowance_s) as last:
                         limit_s = timeout_s + (allowance_s or 0)
-                    case Outcome() as outcome:
-                        outcomes[outcome.row] = outcome
                     case Finished() as finished:
                         break
         except TimeoutError:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import pytest
 from report.made_up import listing, row, saved
 
+from gpubench import load
 from gpubench.report.build import write_report
 from gpubench.store import lines
 
@@ -62,7 +63,7 @@ def seen(tmp_path_factory):
         home / "run", rows, MARKUP, ANALYSIS, OVERRIDES, sass, flags=[MARKUP], notes=[MARKUP]
     )
     shutil.copytree(home / "compiled", run.folder / "compiled", dirs_exist_ok=True)
-    write_report(run.folder, analyse=True)
+    write_report(load(run.folder), analyse=True)
     # Away from its folder, as it is when forwarded.
     shutil.copy(run.folder / "report.html", home)
     shutil.copy(Path(__file__).with_name("probe.html"), home)
@@ -198,7 +199,7 @@ def test_a_shell_reads_the_command_back_as_it_was_given(seen):
 
 def test_a_run_without_source_files_is_not_said_to_be_repeatable(tmp_path, no_standard_plots):
     run = saved(tmp_path / "run", [row("a", 2), row("b", 1)], sources={})
-    write_report(run.folder, analyse=False)
+    write_report(load(run.folder), analyse=False)
     page = (run.folder / "report.html").read_text()
     assert "b is fastest" in page
     assert "gpubench rerun" not in page
@@ -211,7 +212,7 @@ def test_a_large_run_has_a_bounded_page_that_says_what_is_left_out(
     monkeypatch.setattr("gpubench.report.html.grids._MOST_ROWS", 60)
     rows = [row(f"v{v}", 1 + v + k, knobs={"k": k}) for v in range(50) for k in range(2)]
     run = saved(tmp_path / "run", rows)
-    write_report(run.folder, analyse=False)
+    write_report(load(run.folder), analyse=False)
     page = (run.folder / "report.html").read_text()
     assert "50 of 100 rows" in page
     assert "9 more variants are left out" in page

@@ -1,6 +1,7 @@
 import pytest
 from report.made_up import row, saved
 
+from gpubench import load
 from gpubench.report.build import write_report
 from gpubench.report.plots.standard import sweep_figures
 from gpubench.report.summary import sweep_jobs
@@ -34,7 +35,7 @@ def test_a_sweep_tells_each_jobs_answer_and_its_failed_jobs(sweep, capsys):
             "timing=tepid": "timing must be hot or cold",
         }
     )
-    write_report(run.folder, analyse=False)
+    write_report(load(run.folder), analyse=False)
     show(run)
     page = (run.folder / "report.html").read_text()
     for text in (capsys.readouterr().out, page):
@@ -54,7 +55,7 @@ def test_a_sweep_tells_each_jobs_answer_and_its_failed_jobs(sweep, capsys):
 
 def test_where_jobs_have_different_baselines_each_ratio_names_its_own(sweep, no_standard_plots):
     run = sweep({f"experiment={e}": [row(f"{e}1", 2), row(f"{e}2", 1)] for e in "pq"})
-    write_report(run.folder, analyse=False)
+    write_report(load(run.folder), analyse=False)
     page = (run.folder / "report.html").read_text()
     assert all(f"2.00× faster <small>against {name} ·" in page for name in ("p1", "q1"))
 
@@ -133,7 +134,7 @@ def test_a_sweep_on_the_cpu_plots_registers(sweep):
 
 def test_a_sweep_whose_every_job_failed_still_has_a_report(sweep):
     run = sweep({"seed=x": "seed must be a number", "seed=y": "seed must be a number"})
-    write_report(run.folder, analyse=False)
+    write_report(load(run.folder), analyse=False)
     page = (run.folder / "report.html").read_text()
     assert "failed: jobs 0 and 1" in page
     assert page.count("<pre>seed must be a number") == 1

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 import scripted
@@ -149,6 +150,24 @@ def test_a_large_problem_is_saved_in_batches_and_spares_rows_far_behind(
     assert ((rows.speedup_low <= truth) & (truth <= rows.speedup_high)).sum() >= 180
     assert (rows.rounds[rows.time_us < 120] >= 30).all()
     assert (rows.rounds[rows.param_a == 9] == 9).all()
+
+
+def test_a_large_problems_batch_takes_what_is_built_and_a_small_problem_is_one_batch():
+    def sizes(count):
+        picks = batches.in_batches(range(count), {}, is_built=lambda position: position != 30)
+        return [len(batch) for batch in picks]
+
+    assert sizes(100) == [100]
+    assert sizes(140) == [8, 22, 110]
+
+
+def test_a_batch_that_cannot_be_saved_ends_the_run_and_is_run_again(start, monkeypatch):
+    go = partial(start, SPACE, "params.n=8", "params.c=5")
+    with monkeypatch.context() as full_disk, pytest.raises(OSError, match="No space"):
+        full_disk.setattr(RunWriter, "keep_code", Mock(side_effect=OSError("No space")))
+        go()
+    rows = go(resume=True).results.query("variant == 'tuned'")
+    assert len(rows) == 200 and (rows.code != "").all()
 
 
 TUNED = """
