@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,7 +38,7 @@ from gpubench.worker.supervisor import Worker
 if TYPE_CHECKING:
     from gpubench.store.run import Run
 
-_SWITCH_INTERVAL_S = 1e-4
+_SWITCH_INTERVAL_S = 5e-4
 
 
 def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = None) -> Run:
@@ -47,10 +47,11 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
     with ExitStack() as until_reported, ExitStack() as stack:
         card = stack.enter_context(lease(job.settings.device, card, say))
         job, copies = until_reported.enter_context(frozen(job, card.info))
+        stack.enter_context(_quick_thread_switches())
         # Slow imports happen on the side, while this thread waits for others.
         imports = ThreadPoolExecutor(1)
         stack.callback(imports.shutdown, cancel_futures=True)
-        statistics = imports.submit(lambda: card.info.kind == "cuda" and t_quantile(STAGES[0]))
+        scipy = imports.submit(_import_scipy, job, card)
         # NVIDIA's tools may need all of the card's memory, or its only context.
         worker = stack.enter_context(Worker(card, lazy=job.settings.sanitize))
         cpu_check = stack.enter_context(CpuCheck(job, card))
@@ -63,7 +64,7 @@ def run_job(job: Job, folder: Path, resume: bool = False, card: Card | None = No
         ):
             engine = Engine(job, card, problems, builds, worker, saver, writer, cpu_check)
             # Two threads must not import SciPy at once.
-            statistics.result()
+            scipy.result()
             draws = card.info.kind == "cuda" or len(job.experiment.variants) > 1
             report = imports.submit(_warm_up, draws)
             engine.run()
@@ -154,17 +155,29 @@ class Engine:
         return 0 if problem.check_only else search_s
 
 
-def _warm_up(draws: bool) -> None:
-    """Imports what the report needs, without holding up the job's thread.
+def _import_scipy(job: Job, card: Card) -> None:
+    """Those parts of it that the job will need."""
+    if card.info.kind == "cuda":
+        t_quantile(STAGES[0])
+    if job.settings.search_s:
+        import gpubench.jobs.search  # noqa: F401
 
-    That thread gives up the interpreter for each message from the worker. By default it would
-    then wait 5 ms to get it back from this one.
+
+def _warm_up(draws: bool) -> None:
+    from gpubench.report.build import warm_up
+
+    warm_up(draws)
+
+
+@contextmanager
+def _quick_thread_switches() -> Iterator[None]:
+    """The job's thread gives up the interpreter for each message from the worker.
+
+    By default it would then wait 5 ms to get it back from a thread that imports or saves.
     """
     usual_s = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     try:
-        from gpubench.report.build import warm_up
-
-        warm_up(draws)
+        yield
     finally:
         sys.setswitchinterval(usual_s)

@@ -19,6 +19,8 @@ MAX_POINTS = 200_000_000
 MAX_ROWS, MAX_SEARCHED = 200_000, 2_000_000
 # Of more configurations than this, only a sample is made before the run begins.
 _MADE_AT_ONCE = 10_000
+# A search runs only some hundreds of its rows, and need not make the others.
+_MADE_FOR_A_SEARCH = 500
 
 
 @dataclass(frozen=True)
@@ -145,8 +147,9 @@ class Space:
                 )
                 for number, variants in sorted(self._rows_by_problem(grid, uses).items())
             ]
+        most = _MADE_FOR_A_SEARCH if self.experiment.searched else _MADE_AT_ONCE
         for problem in problems:
-            _try_expressions(self.experiment, problem, min(1, _MADE_AT_ONCE / self._rows))
+            _try_expressions(self.experiment, problem, min(1, most / self._rows))
         return problems
 
     def _rows_by_problem(

@@ -5,6 +5,7 @@ near, or by their factors of two. How much each of those counts is fitted to the
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
@@ -41,7 +42,11 @@ class Strategy:
         self._prior = np.log(np.repeat(_PRIOR, [len(knobs), len(self._scales), 1]))
         # The logs of the weights and of the noise, and how many times were known at their fit.
         self._fit, self._fitted_at = self._prior, 0
-        self._threads = ThreadpoolController()
+
+    @cached_property
+    def _threads(self) -> ThreadpoolController:
+        """Finding the libraries is slow, and the first rows need no model."""
+        return ThreadpoolController()
 
     def choose(
         self, count: int, times_us: Mapping[int, float], pending: Collection[int]

@@ -1,4 +1,4 @@
-"""Saves a run, one batch at a time, so that a kill loses at most the batch in progress."""
+"""Saves a run, one batch at a time, so that a kill loses only what is not yet added."""
 
 import hashlib
 import json
