@@ -50,10 +50,16 @@ for path in run.folder.glob("plots/*.png"):
 PYTHON
 }
 
-for name in ${@:-$(gpubench list | cut -d' ' -f1 | grep -v kernelbench)}; do
+for name in ${@:-$(gpubench list | cut -d' ' -f1 | grep -v kernelbench) matmul_llama3_8b}; do
+    case $name in
+        matmul_llama3_8b) words=(experiment=matmul +problems=llama3_8b) ;;
+        # For the README's plot. Name it on an H100.
+        loops_h100) words=(experiment=loops) ;;
+        *) words=("experiment=$name") ;;
+    esac
     export GPUBENCH_CACHE=$scratch/$name-cache CUPY_CACHE_DIR=$scratch/$name-cupy
     echo -n "$name: "
-    time gpubench "experiment=$name" device=cuda "hydra.run.dir=$scratch/$name" profile=best >/dev/null
+    time gpubench "hydra.run.dir=$scratch/$name" "${words[@]}" device=cuda profile=best >/dev/null
     prune "$scratch/$name"
     rm -rf "outputs/recorded/$name"
     mkdir -p outputs/recorded

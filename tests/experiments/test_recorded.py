@@ -57,9 +57,9 @@ def test_a_new_recording_is_pruned_and_keeps_its_figures(tmp_path):
     whole = shutil.copytree(RECORDED / "indexing", tmp_path / "whole")
     for name in ("report.html", "results.csv", "compiled/a.ptx", "compiled/unread.sass"):
         (whole / name).touch()
-    # Stands in for a run on a GPU. Its third argument names the folder.
+    # Stands in for a run on a GPU. Its first argument names the folder.
     stand_in = tmp_path / "gpubench"
-    stand_in.write_text(f'#!/bin/sh\ncp -r "{whole}" "${{3#*=}}"\n')
+    stand_in.write_text(f'#!/bin/sh\ncp -r "{whole}" "${{1#*=}}"\n')
     stand_in.chmod(0o755)
     path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
     subprocess.run([script, "indexing"], env=os.environ | {"PATH": path}, check=True)
