@@ -1,7 +1,7 @@
 """Which rows and columns the terminal shows, and the text of their cells."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from gpubench.model import Row
@@ -136,7 +136,9 @@ def layout(results: Results, excerpt: Excerpt, width: int) -> tuple[list[ShownCo
         return columns, [""] * len(excerpt.groups)
     if knobs and not fits([_VARIANT, *knobs, *figures]):
         knobs = [ShownColumn("knobs", partial(_joined, knobs), numeric=False, folds=True)]
-    return [_VARIANT, *knobs, *figures], [_joined(sizes, group[0]) for group in excerpt.groups]
+    # Other columns can break at a space.
+    variant = replace(_VARIANT, folds=any(len(row["variant"]) > width // 6 for row in rows))
+    return [variant, *knobs, *figures], [_joined(sizes, group[0]) for group in excerpt.groups]
 
 
 def _joined(parts: list[ShownColumn], row: Row) -> str:
@@ -204,7 +206,7 @@ def _timed(results: Results, excerpt: Excerpt) -> list[ShownColumn]:
         _figure("gops_per_s", unit.figure, unit.name, spare=not computes),
         _figure("peak_share", percent, spare=not computes),
         _text("bound"),
-        _figure("peak_bytes", size),
+        *([_figure("peak_bytes", size)] if any(row["peak_bytes"] for row in rows) else []),
         *([_figure("error", scientific)] if any(row["error"] for row in rows) else []),
         _against(shorten(results.reference_title, 27), against),
         _text("tolerance", folds=True),
