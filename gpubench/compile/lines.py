@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from gpubench.compile.nvdisasm import machine_code, output_of
+from gpubench.compile.nvdisasm import output_of
 from gpubench.compile.source.includes import File
 from gpubench.compile.symbols import stable_symbol
 from gpubench.model import Kernel
@@ -17,6 +18,8 @@ _ITEM = re.compile(
     r'^\s*//## File "(.*?)", line (\d+)|^\s*/\*([0-9a-f]{4,})\*/\s*(?:@\S+\s+)?(\w+)|^[^.\s]\S*:$',
     re.MULTILINE,
 )
+# So many instructions in a row must agree between two builds, and such stretches must cover this.
+_STRETCH, _LEAST_MATCHED_SHARE = 8, 0.8
 
 
 class Origin(NamedTuple):
@@ -29,13 +32,41 @@ class Origin(NamedTuple):
 def origins(kernel: Kernel, annotated: Path, files: Sequence[File]) -> dict[int, Origin]:
     """The source line of each instruction, by its offset in the kernel's code.
 
-    `annotated` is a cubin with line information. Unless its code is the same, nothing is returned.
+    `annotated` is a cubin with line information. ptxas often orders a few instructions otherwise in
+    a second build, and those get no line. If many differ, nothing is returned.
     """
+    timed = _listed_origins(_listing(kernel, kernel.cubin), files)
+    known = list(_listed_origins(_listing(kernel, annotated), files).values())
+    offsets = list(timed)
+    twins = _twins([each.opcode for each in timed.values()], [each.opcode for each in known])
+    if len(twins) < _LEAST_MATCHED_SHARE * len(timed):
+        return {}
+    return timed | {offsets[own]: known[other] for own, other in twins.items()}
+
+
+def _twins(opcodes: Sequence[str], others: Sequence[str]) -> dict[int, int]:
+    """For each position that lies in a stretch of code that both have, that in `others`."""
+    if opcodes == others:
+        return {position: position for position in range(len(opcodes))}
+    own, other = (
+        list(zip(*(code[skipped:] for skipped in range(_STRETCH)), strict=False))
+        for code in (opcodes, others)
+    )
+    blocks = SequenceMatcher(None, own, other, autojunk=False).get_matching_blocks()
+    return {
+        block.a + step: block.b + step
+        for block in blocks
+        if block.size
+        for step in range(block.size + _STRETCH - 1)
+    }
+
+
+def _listed_origins(listing: str, files: Sequence[File]) -> dict[int, Origin]:
     found: dict[int, Origin] = {}
     # The calls that were inlined here, the innermost first.
     chain: list[tuple[str, int]] = []
     is_new = True
-    for path, number, offset, opcode in _ITEM.findall(_own_listing(kernel, annotated)):
+    for path, number, offset, opcode in _ITEM.findall(listing):
         if offset:
             place = next((each for each in chain if each[0]), ("", 0))
             found[int(offset, 16)], is_new = Origin(opcode, *place), True
@@ -51,7 +82,7 @@ def python_files(kernel: Kernel) -> list[File]:
     """The Python files that the kernel's own line information names, as Triton's does."""
     if b".py\0" not in kernel.cubin.read_bytes():
         return []
-    named = {Path(item[0]) for item in _ITEM.findall(_own_listing(kernel, kernel.cubin))}
+    named = {Path(item[0]) for item in _ITEM.findall(_listing(kernel, kernel.cubin))}
     paths = sorted(path for path in named if path.suffix == ".py" and path.is_file())
     names = [path.name for path in paths]
     return [
@@ -64,13 +95,10 @@ def python_files(kernel: Kernel) -> list[File]:
     ]
 
 
-def _own_listing(kernel: Kernel, annotated: Path) -> str:
-    """The kernel's listing in `annotated`. Empty if its machine code differs there."""
-    for symbol, listing in _sections(annotated).items():
-        if stable_symbol(symbol) == stable_symbol(kernel.symbol):
-            is_same = machine_code(annotated, symbol) == machine_code(kernel.cubin, kernel.symbol)
-            return listing if is_same else ""
-    return ""
+def _listing(kernel: Kernel, cubin: Path) -> str:
+    """The kernel's listing in that cubin, if it has one."""
+    by_symbol = {stable_symbol(symbol): listing for symbol, listing in _sections(cubin).items()}
+    return by_symbol.get(stable_symbol(kernel.symbol), "")
 
 
 @lru_cache(maxsize=32)

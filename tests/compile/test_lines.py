@@ -42,12 +42,24 @@ def places(found, opcodes=PLACES):
     return {name: {it[1:] for it in found.values() if it.opcode == name} for name in opcodes}
 
 
-def test_a_kernels_lines_come_only_from_a_build_with_the_same_code(build):
+def test_a_kernels_lines_come_only_from_a_build_with_like_code(build):
     kernel, files = compile_kernel(build, "sm_90"), Sources(build).files
     twin = replace(build, options=("-lineinfo",))
     assert places(origins(kernel, compile_kernel(twin, "sm_90").cubin, files)) == PLACES
-    other = compile_kernel(replace(twin, defines=(("SCALE", "5"),)), "sm_90")
+    other = compile_kernel(replace(twin, defines=(("SCALE", "powf(value, value)"),)), "sm_90")
     assert origins(kernel, other.cubin, files) == {}
+
+
+def test_where_a_second_build_differs_a_little_only_those_instructions_lose_their_lines(build):
+    kernel, files = compile_kernel(build, "sm_90"), Sources(build).files
+    twin = replace(build, options=("-lineinfo",))
+    exact = origins(kernel, compile_kernel(twin, "sm_90").cubin, files)
+    longer = replace(twin, defines=(("SCALE", "(__syncthreads(), 3)"),))
+    found = origins(kernel, compile_kernel(longer, "sm_90").cubin, files)
+    assert found.keys() == exact.keys() and places(found)["REDG"] == PLACES["REDG"]
+    assert all(
+        each in (exact[offset], (exact[offset].opcode, "", 0)) for offset, each in found.items()
+    )
 
 
 def test_a_launchers_kernel_has_lines_too(build):
