@@ -16,6 +16,7 @@ from gpubench.devices.protocol import Device
 from gpubench.errors import Failure
 from gpubench.findings.wrong import (
     ChangesInput,
+    LateWrite,
     LessAccurate,
     Mismatch,
     SmallValuesLost,
@@ -169,7 +170,11 @@ class Part:
         count, index = self._differing(got, limit)
         if count and not self._is_near_truth(got, limit):
             mismatch = self._mismatch(result, index, count, poison)
-            raise Failure(Status.WRONG, mismatch, *self._tolerance_that_passes(got, limit))
+            remedies = list(self._tolerance_that_passes(got, limit))
+            # Both would then describe other values than those that were refused.
+            if self._differing(self._comparable(result), limit) != (count, index):
+                raise Failure(Status.WRONG, LateWrite(self.name))
+            raise Failure(Status.WRONG, mismatch, *remedies)
         # A tolerance from the user says all that they want of the result.
         if self.leeway and limit == self.limit():
             self._check_accuracy(result, self.leeway, poison)

@@ -132,6 +132,17 @@ class ChangesInput(Finding):
         )
 
 
+class LateWrite(Finding):
+    code = "late_write"
+    output: str
+
+    def words(self, caller: Caller) -> str:
+        return (
+            f"{self.output} was still being written after the call had returned, as by another "
+            "thread. Wait for that work before returning."
+        )
+
+
 class OwnCheckRefuses(Finding):
     code = "check_refuses"
     outputs: tuple[str, ...]

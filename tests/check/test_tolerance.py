@@ -3,8 +3,12 @@ from itertools import product
 import numpy as np
 import pytest
 
+from gpubench.check.reference import Reference
 from gpubench.check.tolerance import DEFAULT_RTOL
 from gpubench.devices.arrays import mismatches, rms
+from gpubench.devices.host.card import host_card
+from gpubench.devices.host.device import HostDevice
+from gpubench.errors import Failure
 
 NAN, INF = np.nan, np.inf
 
@@ -28,6 +32,21 @@ def test_large_integers_are_compared_exactly():
     want = np.int64([2**62, 2**62, 2**62])
     assert mismatches(want + np.int64([0, 1, 1]), want) == (2, 1)
     assert mismatches(want + np.int64([0, 1, -2]), want, 0, 1) == (1, 2)
+
+
+def test_a_result_that_arrives_while_it_is_judged_is_not_offered_a_tolerance(monkeypatch):
+    want, got = np.arange(100, 108), np.zeros(8, int)
+
+    def compare_and_then_write(*arguments):
+        found = mismatches(*arguments)
+        got[:] = want
+        return found
+
+    (part,) = Reference(HostDevice(host_card()), "y", want).parts
+    monkeypatch.setattr("gpubench.devices.arrays.mismatches", compare_and_then_write)
+    with pytest.raises(Failure) as refused:
+        part.check(got, part.limit(), poison=0xFF)
+    assert [cause.code for cause in refused.value.causes] == ["late_write"]
 
 
 def test_huge_or_infinite_values_do_not_make_the_tolerance_infinite():
