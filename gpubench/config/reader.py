@@ -119,7 +119,9 @@ class _Document:
             fractions = has_fraction(item.value for item in items if _is_unquoted(item))
             return [self.value(item, keys, depth + 1, fractions) for item in items]
         assert isinstance(node, yaml.ScalarNode)
-        if node.style or is_prose(keys) or (are_names and node.value != "null"):
+        # `null` clears a key that another file has set. A problem's name is never set elsewhere.
+        clears = node.value == "null" and keys[0] != "problems"
+        if node.style or ((is_prose(keys) or are_names) and not clears):
             return node.value
         if node.value.lower() in _KEYWORDS:
             return _KEYWORDS[node.value.lower()]

@@ -129,6 +129,11 @@ def test_the_authors_words_stay_text(words, write_experiment):
     assert experiment.question == experiment.variants[1].change == words
 
 
+@pytest.mark.parametrize(("written", "read"), [("null", ""), ("'null'", "null"), ("no", "no")])
+def test_null_clears_a_change(compose, written, read):
+    assert compose(old="stage each tile", new=written).experiment.variants[1].change == read
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
