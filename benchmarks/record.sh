@@ -53,7 +53,7 @@ PYTHON
 for name in ${@:-$(gpubench list | cut -d' ' -f1 | grep -v kernelbench) matmul_llama3_8b}; do
     case $name in
         matmul_llama3_8b) words=(experiment=matmul +problems=llama3_8b) ;;
-        # For the README's plot. Name it on an H100.
+        # For the README's plot. Name it on an H100, where the model's shapes were timed too.
         loops_h100) words=(experiment=loops) ;;
         *) words=("experiment=$name") ;;
     esac

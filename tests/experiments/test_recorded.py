@@ -12,6 +12,9 @@ import pytest
 from recorded import BUILT_INS, RECORDED, ROOT, analyse, recorded
 
 import gpubench
+from gpubench.report.explain.why import steps
+from gpubench.report.results import Results
+from gpubench.store.run import source_lines
 
 
 def command(*words):
@@ -19,12 +22,12 @@ def command(*words):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_together_they_take_under_four_megabytes():
+def test_together_they_take_under_twelve_megabytes():
     blocks = sum(-(-path.stat().st_size // 4096) for path in RECORDED.rglob("*"))
-    assert blocks * 4096 < 4e6
+    assert blocks * 4096 < 12e6
 
 
-@pytest.mark.parametrize("name", BUILT_INS)
+@pytest.mark.parametrize("name", [*BUILT_INS, "matmul_llama3_8b"])
 def test_each_opens_with_its_times_and_samples(name):
     run = recorded(name)
     assert set(run.results.status) == {"ok"}
@@ -40,6 +43,13 @@ def test_the_machine_code_that_an_analysis_reads_is_kept(name, table, column):
     saved = json.loads((RECORDED / name / "analysis.json").read_text())["tables"][table]
     then = pd.DataFrame(saved["data"], columns=saved["columns"])[column]
     assert analyse(name).tables[table][column].tolist() == then.tolist()
+
+
+@pytest.mark.parametrize("name", ["matmul", "matmul_llama3_8b", "spmv"])
+def test_both_sides_of_each_step_keep_their_machine_code_and_source_lines(name):
+    run = recorded(name)
+    rows = [row for step in steps(Results(run)) for row in (step.parent, step.child) if row["code"]]
+    assert rows and all(run.sass(row) and source_lines(run, row) for row in rows)
 
 
 def test_a_copy_gets_its_page_back_with_its_plots_and_can_be_compared(program, tmp_path):

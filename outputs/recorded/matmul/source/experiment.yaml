@@ -6,6 +6,8 @@ params:
   stages: [3, 4]
   band: 2048   # rows of c that persistent blocks cover together, for the sake of L2
   blas: [cublas, cublaslt]
+# The rows of c. These problems are square, and those in problems/ set this to their m.
+rows: n
 small:
   n: [67, 136]
 # The sums of a larger tile would need all of an SM's registers.
@@ -17,13 +19,13 @@ variants:
   # The first two rungs are too slow to time at the larger sizes.
   naive:
     where: n <= 2048
-    launch: {block: [8, 32], threads: [n, n]}
+    launch: {block: [8, 32], threads: [n, "${rows}"]}
   shared_tiles:
     parent: naive
     change: fetch tiles into shared memory
     kernel: shared_tiles<32>
     where: n <= 4096
-    launch: {block: [32, 32], threads: [n, n]}
+    launch: {block: [32, 32], threads: [n, "${rows}"]}
   mma:
     parent: shared_tiles
     change: multiply on the tensor cores, with the sums of a large tile in registers
@@ -32,7 +34,7 @@ variants:
     defines: {TILE_M: tile_m, TILE_N: tile_n}
     launch:
       block: 256
-      grid: [ceil(n / tile_n), ceil(n / tile_m)]
+      grid: [ceil(n / tile_n), "ceil(${rows} / tile_m)"]
       shared: (tile_m + tile_n) * 128
   async_copies:
     parent: mma
@@ -43,7 +45,7 @@ variants:
     defines: {TILE_M: tile_m, TILE_N: tile_n}
     launch:
       block: 256
-      grid: [ceil(n / tile_n), ceil(n / tile_m)]
+      grid: [ceil(n / tile_n), "ceil(${rows} / tile_m)"]
       shared: stages * (tile_m + tile_n) * 128
   wgmma:
     parent: async_copies
@@ -54,7 +56,7 @@ variants:
     defines: {TILE_M: tile_m, TILE_N: tile_n, STAGES: stages}
     launch:
       block: 256
-      grid: ceil(n / tile_m) * ceil(n / tile_n)
+      grid: ceil(${rows} / tile_m) * ceil(n / tile_n)
       # The stages, 32 KiB for the stores, and 1 KiB to align them.
       shared: stages * (tile_m + tile_n) * 128 + 33 * 1024
   specialised:
@@ -80,8 +82,8 @@ variants:
       block: 384
       # The fewest blocks that finish in as few rounds as one on every SM would.
       grid: >-
-        ceil(ceil(n / tile_m) * ceil(n / tile_n)
-        / ceil(ceil(n / tile_m) * ceil(n / tile_n) / device.sm_count))
+        ceil(ceil(${rows} / tile_m) * ceil(n / tile_n)
+        / ceil(ceil(${rows} / tile_m) * ceil(n / tile_n) / device.sm_count))
       shared: ${variants.wgmma.launch.shared}
   clusters:
     parent: persistent
@@ -95,8 +97,8 @@ variants:
       block: 384
       cluster: 2
       grid: >-
-        2 * ceil(ceil(n / tile_m / 2) * ceil(n / tile_n)
-        / ceil(ceil(n / tile_m / 2) * ceil(n / tile_n) / (device.sm_count // 2)))
+        2 * ceil(ceil(${rows} / tile_m / 2) * ceil(n / tile_n)
+        / ceil(ceil(${rows} / tile_m / 2) * ceil(n / tile_n) / (device.sm_count // 2)))
       shared: ${variants.wgmma.launch.shared}
   late_stores:
     parent: clusters

@@ -1,5 +1,5 @@
 // Tensor cores, four warps at a time, fed by the tensor memory accelerator (sm_90a only).
-// n must be a multiple of 8. The TMA pads and clips the tiles at the edges.
+// n and k must be multiples of 8. The TMA pads and clips the tiles at the edges.
 #include "hopper_tile.cuh"
 
 #ifndef BAND
@@ -16,10 +16,10 @@ struct Tiles {
   static constexpr int HEIGHT = CLUSTER * TILE_M, BAND_TILES = BAND > HEIGHT ? BAND / HEIGHT : 1;
   int down, across, steps;
 
-  __device__ explicit Tiles(int n)
-      : down((n + HEIGHT - 1) / HEIGHT),
+  __device__ Tiles(int m, int n, int k)
+      : down((m + HEIGHT - 1) / HEIGHT),
         across((n + TILE_N - 1) / TILE_N),
-        steps((n + DEPTH - 1) / DEPTH) {}
+        steps((k + DEPTH - 1) / DEPTH) {}
 
   __device__ int count() const { return down * across; }
 
@@ -34,9 +34,9 @@ struct Tiles {
 // Two warpgroups make one tile. Between its products, the first warp also refills the ring.
 __global__ void __launch_bounds__(256, 1)
     wgmma(const __grid_constant__ CUtensorMap a_map, const __grid_constant__ CUtensorMap b_map,
-          const __grid_constant__ CUtensorMap c_map, int n) {
+          const __grid_constant__ CUtensorMap c_map, int m, int n, int k) {
   const Ring ring = Ring::create();
-  const Tiles tiles(n);
+  const Tiles tiles(m, n, k);
   const Corner tile = tiles[blockIdx.x];
   Producer producer{ring};
   Consumer consumer(ring, warp_index());
@@ -51,7 +51,8 @@ __global__ void __launch_bounds__(256, 1)
     consumer.add(step);
     fetch(step + STAGES - 1);
   }
-  consumer.finish_tile();
+  consumer.finish_sums();
+  consumer.round_sums();
   consumer.store_tile(c_map, tile);
   await_stores<0>();
 }
@@ -82,7 +83,8 @@ __device__ void consume(Ring ring, int warp, const CUtensorMap& c, Tiles tiles) 
         }
       }
     }
-    consumer.finish_tile();
+    consumer.finish_sums();
+    consumer.round_sums();
     if constexpr (OVERLAP) {
       waiting = number;
     } else {
@@ -99,7 +101,7 @@ __device__ void consume(Ring ring, int warp, const CUtensorMap& c, Tiles tiles) 
 __global__ void __launch_bounds__(384, 1)
     specialised(const __grid_constant__ CUtensorMap a_map,
                 const __grid_constant__ CUtensorMap b_map,
-                const __grid_constant__ CUtensorMap c_map, int n) {
+                const __grid_constant__ CUtensorMap c_map, int m, int n, int k) {
   const int warp = warp_index();
   if (warp == CONSUMER_WARPS && elected()) {
     prefetch_map(a_map), prefetch_map(b_map), prefetch_map(c_map);
@@ -108,9 +110,9 @@ __global__ void __launch_bounds__(384, 1)
   const Ring ring = Ring::create();
   if (warp >= CONSUMER_WARPS) {
     shrink_registers<40>();
-    if (warp == CONSUMER_WARPS && elected()) produce({ring}, a_map, b_map, Tiles(n));
+    if (warp == CONSUMER_WARPS && elected()) produce({ring}, a_map, b_map, Tiles(m, n, k));
   } else {
     grow_registers<232>();
-    consume(ring, warp, c_map, Tiles(n));
+    consume(ring, warp, c_map, Tiles(m, n, k));
   }
 }

@@ -1,4 +1,4 @@
-// The instructions that hopper.cu needs from sm_90a, one to a function.
+// The instructions that hopper.cu and few_rows.cu need from sm_90a, one to a function.
 #pragma once
 #include <cuda.h>
 
@@ -8,6 +8,9 @@ using Shared = unsigned;
 __device__ inline Shared shared_address(const void* pointer) {
   return Shared(__cvta_generic_to_shared(pointer));
 }
+
+// Taken from one lane, so that the compiler keeps what follows from it in uniform registers.
+__device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
 // True in one lane of the warp, and always the same one.
 __device__ inline bool elected() {
@@ -161,37 +164,40 @@ template <int PENDING> __device__ void await_products() {
 // The compiler takes a sum to be ready once its wgmma is issued. This keeps its uses below a wait.
 __device__ inline void pin(float& sum) { asm volatile("" : "+f"(sum) : : "memory"); }
 
+// wgmma names each register of its sums, so each width of tile needs its own list of operands.
 #define SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
-#define SUMS_64(i) SUMS_16(i), SUMS_16(i + 16), SUMS_16(i + 32), SUMS_16(i + 48)
-#define FIRST_64 \
+#define SUMS_64 SUMS_16(0), SUMS_16(16), SUMS_16(32), SUMS_16(48)
+#define SUMS_96 SUMS_64, SUMS_16(64), SUMS_16(80)
+#define SUMS_112 SUMS_96, SUMS_16(96)
+#define SUMS_128 SUMS_112, SUMS_16(112)
+#define NAMES_64 \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, " \
   "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, " \
   "%36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, " \
   "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define SECOND_64 \
-  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, " \
-  "%81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, " \
-  "%98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, " \
-  "%113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+#define NAMES_96 \
+  NAMES_64 ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
+           ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define NAMES_112 \
+  NAMES_96 ", %96, %97, %98, %99, %100, %101, %102, %103" \
+           ", %104, %105, %106, %107, %108, %109, %110, %111"
+#define NAMES_128 \
+  NAMES_112 ", %112, %113, %114, %115, %116, %117, %118, %119" \
+            ", %120, %121, %122, %123, %124, %125, %126, %127"
 
-// The product of 64 × 16 of a and 128 × 16 of b, added to the sums or else in place of them. The
-// last four operands say that neither input is negated or transposed.
-__device__ inline void multiply(float (&sums)[64], uint64_t a, uint64_t b, bool add) {
-  asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %66, 0;"
-      "  wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16"
-      "  {" FIRST_64 "}, %64, %65, p, 1, 1, 0, 0; }"
-      : SUMS_64(0)
-      : "l"(a), "l"(b), "r"(int(add)));
-}
+// multiply() takes the product of 64 × 16 of a and WIDTH × 16 of b, and adds it to the sums or else
+// puts it in their place. The last four operands say that neither input is negated or transposed.
+#define DEFINE_MULTIPLY(WIDTH, COUNT, A, B, ADD)                                            \
+  __device__ inline void multiply(float (&sums)[COUNT], uint64_t a, uint64_t b, bool add) { \
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, " ADD ", 0;"                               \
+                 "  wgmma.mma_async.sync.aligned.m64n" #WIDTH "k16.f32.bf16.bf16"           \
+                 "  {" NAMES_##COUNT "}, " A ", " B ", p, 1, 1, 0, 0; }"                    \
+                 : SUMS_##COUNT                                                             \
+                 : "l"(a), "l"(b), "r"(int(add)));                                          \
+  }
 
-// The same with 256 × 16 of b.
-__device__ inline void multiply(float (&sums)[128], uint64_t a, uint64_t b, bool add) {
-  asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %130, 0;"
-      "  wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16"
-      "  {" FIRST_64 ", " SECOND_64 "}, %128, %129, p, 1, 1, 0, 0; }"
-      : SUMS_64(0), SUMS_64(64)
-      : "l"(a), "l"(b), "r"(int(add)));
-}
+DEFINE_MULTIPLY(128, 64, "%64", "%65", "%66")
+DEFINE_MULTIPLY(192, 96, "%96", "%97", "%98")
+DEFINE_MULTIPLY(224, 112, "%112", "%113", "%114")
+DEFINE_MULTIPLY(256, 128, "%128", "%129", "%130")

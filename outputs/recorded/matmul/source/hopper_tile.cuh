@@ -18,18 +18,16 @@ constexpr int A_BYTES = TILE_M * ROW_BYTES, STAGE_BYTES = (TILE_M + TILE_N) * RO
 // Each of two warpgroups takes SLABS slabs of 64 rows, and each of its warps 16 rows of a slab.
 constexpr int CONSUMER_WARPS = 8, SLABS = TILE_M / 128;
 // A warp stores pieces of 16 × 64, through buffers of its own that lie after the stages.
-constexpr int PIECE_BYTES = 16 * ROW_BYTES, PIECES = SLABS * TILE_N / 64, BUFFERS = 2;
+constexpr int PIECE_BYTES = 16 * ROW_BYTES, BUFFERS = 2;
+constexpr int PIECES_ACROSS = (TILE_N + 63) / 64, PIECES = SLABS * PIECES_ACROSS;
 
-static_assert(TILE_M % 128 == 0 && (TILE_N == 128 || TILE_N == 256), "wgmma has no such tile");
+static_assert(TILE_M % 128 == 0, "each warpgroup takes whole slabs");
 static_assert(SLABS * TILE_N <= 256, "the sums must fit in registers");
 static_assert(STAGES >= 2, "a stage is released only once the next is in use");
 
 struct Corner {
   int row, column;
 };
-
-// Taken from one lane, so that the compiler keeps what follows from it in uniform registers.
-__device__ inline int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
 // A place in the ring. Each stage has two barriers: `full` ends a phase when its bytes have come,
 // and `empty` when every warp of the cluster has finished with them.
@@ -107,7 +105,7 @@ struct Consumer {
   // Of every eight columns, lane 4r + p holds pair p of row r, and then of row r + 8.
   float sums[SLABS][TILE_N / 2];
   // The last finished tile, rounded to bfloat16, in the same order.
-  unsigned pairs[PIECES][16];
+  unsigned pairs[SLABS][TILE_N / 4];
 
   __device__ Consumer(Ring ring, int warp) : ring(ring), warp(warp) {}
 
@@ -131,35 +129,44 @@ struct Consumer {
     ring.advance();
   }
 
-  __device__ void finish_tile() {
+  __device__ void finish_sums() {
     await_products<0>();
     release();
 #pragma unroll
-    for (int i = 0; i < PIECES * 16; ++i) {
-      float* two = sums[i / (TILE_N / 4)] + i % (TILE_N / 4) * 2;
-      pin(two[0]), pin(two[1]);
-      const __nv_bfloat162 pair = __floats2bfloat162_rn(two[0], two[1]);
-      memcpy(&pairs[i / 16][i % 16], &pair, sizeof pair);
+    for (int i = 0; i < SLABS * TILE_N / 2; ++i) pin(sums[i / (TILE_N / 2)][i % (TILE_N / 2)]);
+  }
+
+  __device__ void round_sums() {
+#pragma unroll
+    for (int i = 0; i < SLABS * TILE_N / 4; ++i) {
+      const int slab = i / (TILE_N / 4), place = i % (TILE_N / 4);
+      const auto pair = __floats2bfloat162_rn(sums[slab][2 * place], sums[slab][2 * place + 1]);
+      memcpy(&pairs[slab][place], &pair, sizeof pair);
     }
   }
 
   // The warp needs no other for this. `piece` must be a constant, to keep `pairs` in registers.
   __device__ void store_piece(const CUtensorMap& c, Corner tile, int piece) const {
-    const int lane = threadIdx.x % 32, slab = warp / 4 * SLABS + piece / (TILE_N / 64);
+    const int lane = threadIdx.x % 32, slab = piece / PIECES_ACROSS;
+    // Unless TILE_N is a multiple of 64, the last piece overlaps the one before.
+    const int left = min(piece % PIECES_ACROSS * 64, TILE_N - 64);
     const Shared buffer =
         ring.memory + STAGES * STAGE_BYTES + (warp * BUFFERS + piece % BUFFERS) * PIECE_BYTES;
+    // With an odd number of pieces, the first takes the buffer of the last tile's last piece.
+    if (piece == 0) await_stores<0>();
     await_stores<BUFFERS - 1>();
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int row = lane % 16, chunk = 2 * i + lane / 16;
-      store_matrices(buffer + row * ROW_BYTES + (chunk ^ row % 8) * 16, pairs[piece] + 4 * i);
+      const Shared to = buffer + row * ROW_BYTES + (chunk ^ row % 8) * 16;
+      store_matrices(to, pairs[slab] + left / 4 + 4 * i);
     }
     publish_to_tma();
     __syncwarp();
     if (elected()) {
-      const int row = tile.row + slab * 64 + warp % 4 * 16;
-      store_box(c, row, tile.column + piece % (TILE_N / 64) * 64, buffer);
+      const int row = tile.row + (warp / 4 * SLABS + slab) * 64 + warp % 4 * 16;
+      store_box(c, row, tile.column + left, buffer);
     }
     __syncwarp();
   }

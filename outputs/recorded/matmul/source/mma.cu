@@ -1,5 +1,5 @@
 // Tensor cores, a warp at a time (sm_80 and later). A block of eight warps makes TILE_M × TILE_N
-// of c, in steps of 64 along the summed index. n must be a multiple of 8.
+// of c, in steps of 64 along the summed index. n and k must be multiples of 8.
 #include "ampere_ptx.cuh"
 
 constexpr int THREADS = 256, DEPTH = 64;
@@ -13,14 +13,15 @@ static_assert(TILE_M % WARP_M == 0 && 8 % WARPS_DOWN == 0 && WARP_N % 16 == 0,
 __device__ int swizzled(int row, int chunk) { return row * ROW_CHUNKS + (chunk ^ row % 8); }
 
 template <bool ASYNC, int ROWS>
-__device__ void fetch_rows(uint4* tile, const __nv_bfloat16* matrix, int top, int step, int n) {
-  const int chunk = threadIdx.x % ROW_CHUNKS, k = step * DEPTH + chunk * 8;
+__device__ void fetch_rows(uint4* tile, const __nv_bfloat16* matrix, int height, int top, int step,
+                           int k) {
+  const int chunk = threadIdx.x % ROW_CHUNKS, column = step * DEPTH + chunk * 8;
 #pragma unroll
   for (int first = 0; first < ROWS; first += THREADS / ROW_CHUNKS) {
     const int row = first + threadIdx.x / ROW_CHUNKS;
-    const bool inside = top + row < n && k < n;
+    const bool inside = top + row < height && column < k;
     const auto from =
-        reinterpret_cast<const uint4*>(matrix + (inside ? size_t(top + row) * n + k : 0));
+        reinterpret_cast<const uint4*>(matrix + (inside ? size_t(top + row) * k + column : 0));
     if constexpr (ASYNC) {
       copy_async(tile + swizzled(row, chunk), from, inside);
     } else {
@@ -31,9 +32,9 @@ __device__ void fetch_rows(uint4* tile, const __nv_bfloat16* matrix, int top, in
 
 template <bool ASYNC>
 __device__ void fetch(uint4* stage, const __nv_bfloat16* a, const __nv_bfloat16* b, int step,
-                      int n) {
-  fetch_rows<ASYNC, TILE_M>(stage, a, blockIdx.y * TILE_M, step, n);
-  fetch_rows<ASYNC, TILE_N>(stage + TILE_M * ROW_CHUNKS, b, blockIdx.x * TILE_N, step, n);
+                      int m, int n, int k) {
+  fetch_rows<ASYNC, TILE_M>(stage, a, m, blockIdx.y * TILE_M, step, k);
+  fetch_rows<ASYNC, TILE_N>(stage + TILE_M * ROW_CHUNKS, b, n, blockIdx.x * TILE_N, step, k);
 }
 
 // One warp's part of the tile.
@@ -65,7 +66,7 @@ struct WarpSums {
     }
   }
 
-  __device__ void store(__nv_bfloat16* c, int n) const {
+  __device__ void store(__nv_bfloat16* c, int m, int n) const {
 #pragma unroll
     for (int i = 0; i < WARP_M / 8; ++i) {
 #pragma unroll
@@ -73,7 +74,7 @@ struct WarpSums {
         const int row = blockIdx.y * TILE_M + top + 8 * i + lane / 4;
         const int column = blockIdx.x * TILE_N + left + 8 * j + lane % 4 * 2;
         const float* pair = sums[i / 2][j] + i % 2 * 2;
-        if (row < n && column < n) {
+        if (row < m && column < n) {
           *reinterpret_cast<__nv_bfloat162*>(c + size_t(row) * n + column) =
               __floats2bfloat162_rn(pair[0], pair[1]);
         }
@@ -84,38 +85,39 @@ struct WarpSums {
 
 // The tensor cores wait while each step is fetched, unless the SM holds another block.
 __global__ void __launch_bounds__(THREADS)
-    mma(const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* c, int n) {
+    mma(const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* c, int m, int n, int k) {
   extern __shared__ uint4 stages[];
   WarpSums warp;
-  for (int step = 0; step * DEPTH < n; ++step) {
-    fetch<false>(stages, a, b, step, n);
+  for (int step = 0; step * DEPTH < k; ++step) {
+    fetch<false>(stages, a, b, step, m, n, k);
     __syncthreads();
     warp.add(stages);
     __syncthreads();
   }
-  warp.store(c, n);
+  warp.store(c, m, n);
 }
 
 // While one stage is multiplied, the others are on their way.
 template <int STAGES>
 __global__ void __launch_bounds__(THREADS)
-    async_copies(const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* c, int n) {
+    async_copies(const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* c, int m, int n,
+                 int k) {
   static_assert(STAGES >= 2, "one stage is read while another is written");
   constexpr int STAGE_CHUNKS = (TILE_M + TILE_N) * ROW_CHUNKS;
   extern __shared__ uint4 stages[];
   WarpSums warp;
   // Past the last step the groups are empty, so that the count to wait for stays the same.
   const auto start = [&](int step) {
-    if (step * DEPTH < n) fetch<true>(stages + step % STAGES * STAGE_CHUNKS, a, b, step, n);
+    if (step * DEPTH < k) fetch<true>(stages + step % STAGES * STAGE_CHUNKS, a, b, step, m, n, k);
     commit_copies();
   };
   for (int step = 0; step < STAGES - 1; ++step) start(step);
-  for (int step = 0; step * DEPTH < n; ++step) {
+  for (int step = 0; step * DEPTH < k; ++step) {
     await_copies<STAGES - 2>();
     // Now this step has arrived for every thread, and none still reads the step before.
     __syncthreads();
     start(step + STAGES - 1);
     warp.add(stages + step % STAGES * STAGE_CHUNKS);
   }
-  warp.store(c, n);
+  warp.store(c, m, n);
 }
