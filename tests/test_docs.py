@@ -52,6 +52,17 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=named)
+def test_links_lead_to_headings(page):
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+    missing = [to for file, to in links if to not in anchors(page.parent / (file or page.name))]
+    assert missing == []
+
+
 def test_every_public_name_is_documented():
     manual = "".join(page.read_text() for page in MANUAL)
     names = [*gpubench.__all__, *(field.name for field in fields(DeviceInfo))]

@@ -83,9 +83,9 @@ def _job(run: Run, analyse: bool, code_folders: Sequence[Path]) -> Summary:
                 rendered.answer, rendered.tables, _save(run.folder, rendered.pictures)
             )
     results = Results(run)
-    # With no times, a plot of one variant would be a single bar.
-    compares = results.timed or len(results.variants) > 1
-    saved = replace(saved, standard_figures=_draw_standard(results, saved) if compares else {})
+    # With no times, a plot of one variant is a single bar. A run that has one keeps it.
+    if results.timed or len(results.variants) > 1 or before.standard_figures:
+        saved = replace(saved, standard_figures=_draw_standard(results, saved))
     _keep(run, saved, before)
     return Summary(results, saved)
 

@@ -172,3 +172,10 @@ def test_a_cpu_run_draws_plots_only_if_it_has_variants_to_compare(tmp_path, vari
     write_report(run, analyse=True)
     assert (run.folder / "plots/registers.png").exists() == has_plots
     assert ("<img" in page(run)) == has_plots
+
+
+def test_a_plot_of_one_variant_that_a_run_already_has_is_kept(tmp_path):
+    run = saved(tmp_path / "run", [row("a")])
+    SavedAnalysis(standard_figures={"registers": "registers"}).write(run.folder)
+    write_report(run, analyse=True)
+    assert "registers.png" in plots(run)
