@@ -100,7 +100,9 @@ class BatchRunner:
                 outcomes.send(row, Status.CHECKED)
                 continue
             right.append(row)
-        checking.drop_fresh_draw()
+        if to_try or second_measurement:
+            # Otherwise nothing needs its memory before the next batch, which frees it anyway.
+            checking.drop_fresh_draw()
         if to_try:
             far_behind = [row for row in to_try if checking.is_far_behind(outcomes.bound[row])]
             failed = self._try_made_up_inputs(problem, outcomes, to_try, far_behind)
