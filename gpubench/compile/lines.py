@@ -32,7 +32,7 @@ class Origin(NamedTuple):
 def origins(kernel: Kernel, annotated: Path, files: Sequence[File]) -> dict[int, Origin]:
     """The source line of each instruction, by its offset in the kernel's code.
 
-    `annotated` is a cubin with line information. ptxas often orders a few instructions otherwise in
+    `annotated` is a cubin with line information. ptxas may order a few instructions otherwise in
     a second build, and those get no line. If many differ, nothing is returned.
     """
     timed = _listed_origins(_listing(kernel, kernel.cubin), files)

@@ -175,9 +175,9 @@ def _quick_thread_switches() -> Iterator[None]:
 
     By default it would then wait 5 ms to get it back from a thread that imports or saves.
     """
-    usual_s = sys.getswitchinterval()
-    sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    try:
+    with ExitStack() as undo:
+        # A job in another thread may have shortened it already, and will then put it back.
+        if (usual_s := sys.getswitchinterval()) > 2 * _SWITCH_INTERVAL_S:
+            sys.setswitchinterval(_SWITCH_INTERVAL_S)
+            undo.callback(sys.setswitchinterval, usual_s)
         yield
-    finally:
-        sys.setswitchinterval(usual_s)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from dataclasses import replace
 from functools import partial
 from unittest.mock import Mock
@@ -17,7 +18,7 @@ from gpubench.compile.pool import CompilePool
 from gpubench.config.compose import compose_job
 from gpubench.errors import InputError
 from gpubench.jobs import batches
-from gpubench.jobs.engine import run_job
+from gpubench.jobs.engine import _quick_thread_switches, run_job
 from gpubench.jobs.picker import Picker
 from gpubench.jobs.repeat import saved_job
 from gpubench.model import Build
@@ -159,6 +160,16 @@ def test_a_large_problems_batch_takes_what_is_built_and_a_small_problem_is_one_b
 
     assert sizes(100) == [100]
     assert sizes(140) == [8, 22, 110]
+
+
+def test_jobs_that_overlap_leave_the_interpreters_switch_interval_as_it_was():
+    usual_s, jobs = sys.getswitchinterval(), [_quick_thread_switches() for _ in range(2)]
+    for job in jobs:
+        job.__enter__()
+    assert sys.getswitchinterval() < usual_s
+    for job in jobs:
+        job.__exit__(None, None, None)
+    assert sys.getswitchinterval() == pytest.approx(usual_s, rel=1e-3)
 
 
 def test_a_batch_that_cannot_be_saved_ends_the_run_and_is_run_again(start, monkeypatch):
